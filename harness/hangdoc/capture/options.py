@@ -1,0 +1,21 @@
+"""How far a snapshot may go."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class CaptureOptions:
+    # A probe only reads /proc and memory, so it is safe to take of a healthy program.
+    depth: Literal["probe", "full"] = "full"
+    ptrace: bool = True
+    # Allows collectors that signal the target or call into it (cuda-gdb, Julia's own dump).
+    intrusive: bool = False
+    # The subreaper above the command: its other descendants are the command's orphans.
+    adopter: int | None = None
+    # For threads that the caller holds in a ptrace stop: their `user_regs_struct`, by thread id.
+    registers: Mapping[int, bytes] = field(default_factory=dict)
+    # How long threads that move are sampled.
+    sample_s: float = 0.6
+    deadline_s: float = 20.0

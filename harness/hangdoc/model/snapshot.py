@@ -1,0 +1,159 @@
+"""Plain facts about a process tree at one moment. Nothing here is a conclusion."""
+
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from hangdoc.model.frame import Frame
+from hangdoc.model.python import Activity, Interpreter
+
+T = TypeVar("T")
+
+
+class Syscall(Struct, omit_defaults=True):
+    """The system call that a thread is blocked in."""
+
+    name: str  # `syscall_N` where the number is not in our table
+    args: list[int] = []
+    timed: bool = False
+    timeout_s: float | None = None  # at most this long is left, where that could be read
+    reads: list[int] = []  # descriptors on which it waits for input
+    writes: list[int] = []  # descriptors on which it waits for room
+    path: str | None = None  # the file that it is opening
+
+
+class Futex(Struct, omit_defaults=True):
+    """The word that a thread sleeps on, and what lies around it."""
+
+    address: int
+    operation: int
+    expected: int
+    # By offset from the address. Only values small enough to be thread ids or counts are kept.
+    words: dict[int, int] = {}
+    pthread_owner: int | None = None  # the thread whose pthread_t lies at offset 8
+    symbol: str | None = None  # the global variable that contains the word
+    module: str | None = None  # the file whose data contains the word
+    shared_id: str | None = None  # equal in all processes that map this word
+    mentioned_by: list[int] = []  # threads that do not wait on it but have it on their stack
+
+
+class Thread(Struct, omit_defaults=True):
+    tid: int
+    name: str
+    state: str  # as in ps: R, S, D, T, t, Z
+    inner_tid: int | None = None  # its id inside its own PID namespace, where that differs
+    syscall: Syscall | None = None
+    futex: Futex | None = None
+    frames: list[Frame] = []  # innermost first; Python and native merged in call order
+    truncated: bool = False  # the native stack did not reach its root
+    cpu_s: float = 0.0
+    # The next four compare the start of the snapshot with its end.
+    moved: bool = False  # it was scheduled, or its wait changed
+    wakeups: int = 0
+    cpu_share: float = 0.0  # of one core
+    runnable_share: float = 0.0  # on a core or waiting for one
+    samples: list[list[Frame]] = []  # further stacks of a thread that moves
+    python: Activity | None = None
+
+
+class FileLock(Struct, omit_defaults=True):
+    style: str  # FLOCK, POSIX or OFDLCK
+    exclusive: bool
+    pid: int | None = None  # who took it, where the kernel says; a fork may have inherited it
+
+
+class OpenFile(Struct, omit_defaults=True):
+    fd: int
+    type: Literal["file", "pipe", "fifo", "terminal", "socket", "epoll", "event", "other"]
+    path: str
+    id: str = ""  # equal for all descriptors of one file, pipe or socket
+    readable: bool = False
+    writable: bool = False
+    peer_id: str | None = None  # the socket at the other end, where it is on this machine
+    address: str | None = None  # a socket's remote address, or the one that it listens on
+    listening: bool = False
+    locks: list[FileLock] = []
+
+
+class Process(Struct, omit_defaults=True):
+    pid: int
+    ppid: int
+    name: str
+    argv: list[str] = []  # secrets masked
+    exe: str | None = None
+    cwd: str | None = None
+    env: dict[str, str] = {}  # from an allow-list
+    inner_pid: int | None = None
+    threads: list[Thread] = []
+    files: list[OpenFile] = []
+    modules: list[str] = []  # the paths of mapped executables and libraries
+    forked: bool = False  # made by fork, with no exec since
+    adopted: bool = False  # started by the command, but no longer its descendant
+    tracer: int | None = None
+    caught_signals: list[int] = []
+    age_s: float = 0.0
+    cpu_s: float = 0.0
+    rss_bytes: int = 0
+    # The next two compare the start of the snapshot with its end.
+    rss_growth_bytes: int = 0
+    io_bytes: int = 0
+    python: Interpreter | None = None
+
+
+class Tick(Struct, omit_defaults=True):
+    """One point of a watched command's timeline."""
+
+    at_s: float
+    cpu_cores: float = 0.0  # used by the whole tree since the tick before
+    rss_bytes: int = 0
+    output_bytes: int = 0  # since the start
+    gpu_percent: int | None = None
+
+
+class Crash(Struct, omit_defaults=True):
+    signal: int
+    pid: int
+    tid: int
+    fault_address: int | None = None
+
+
+class Problem(Struct, omit_defaults=True):
+    """A collector that failed or was left out, while the others went on."""
+
+    collector: str
+    cause: str
+    pid: int | None = None
+    next_step: str = ""
+
+
+class Snapshot(Struct, omit_defaults=True):
+    root_pid: int
+    processes: list[Process]  # empty when the command had already ended
+    host: str = ""
+    # "probe" has no native stacks or samples: it is cheap and disturbs nothing.
+    depth: Literal["probe", "full", "core"] = "full"
+    window_s: float = 0.0  # between the first and the last read of the counters
+    # Processes outside the tree that hold what the tree waits for; only their files are read.
+    outsiders: list[Process] = []
+    sources: dict[str, dict[int, str]] = {}  # by file and line, around the user's frames
+    problems: list[Problem] = []
+    extras: dict[str, Any] = {}  # each runtime's own facts, by the name of its collector
+    # The rest is known only for a command that hangdoc started.
+    trigger: Literal["attach", "budget", "idle", "knot", "memory", "crash", "exit"] = "attach"
+    elapsed_s: float | None = None
+    silent_s: float | None = None  # since its last output
+    output_tail: str = ""
+    timeline: list[Tick] = []
+    crash: Crash | None = None
+
+    def extra(self, name: str, schema: type[T]) -> T | None:
+        """The facts that collector `name` stored, or None if they are absent or malformed."""
+        try:
+            return msgspec.convert(self.extras[name], schema, str_keys=True)
+        except (KeyError, msgspec.ValidationError):
+            return None
+
+    def set_extra(self, name: str, facts: object) -> None:
+        """Store facts in the form that they have after saving, so that a replay is the same."""
+        self.extras[name] = msgspec.to_builtins(facts, str_keys=True)
