@@ -1,0 +1,89 @@
+"""Options and output that several commands share. Importing this module loads nothing heavy."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from hangdoc.errors import HangdocError
+
+if TYPE_CHECKING:
+    from hangdoc.model import Run
+    from hangdoc.store import RunWriter
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def parse_duration(text: str) -> float:
+    """Seconds from a duration as timeout(1) takes it: 90, 1.5m, 2h, 1d, inf. An argparse type."""
+    found = re.fullmatch(
+        r"\s*\+?((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))([smhd]?)", text
+    )
+    if not found:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a duration; write a number with s, m, h or d, such as 90 or 1.5m"
+        )
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--json", metavar="FILE", help="also write the run as JSON; - is standard output"
+    )
+    _add_out_argument(parser, "save the run in a new folder under DIR")
+
+
+def add_run_argument(parser: argparse.ArgumentParser) -> None:
+    """RUN, for a command that reads a run and saves none."""
+    parser.add_argument(
+        "run",
+        metavar="RUN",
+        nargs="?",
+        type=Path,
+        help="a run's folder, or a file written by --json (default: the latest run)",
+    )
+    _add_out_argument(parser, "look for the latest run under DIR")
+
+
+def _add_out_argument(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, help=f"{purpose} (default: $HANGDOC_OUT or reports/runs)"
+    )
+
+
+def find_run(path: Path | None, out: Path | None) -> Path:
+    """The run that the user means. A folder of runs stands for its latest."""
+    from hangdoc.store import latest_run, runs_in
+
+    if path is None:
+        return latest_run(out)
+    return (runs_in(path) or [path])[-1]
+
+
+def prose_stream(*targets: str | None) -> TextIO:
+    """Where text for people goes: standard error if one of the files is standard output."""
+    return sys.stderr if {"-", "/dev/stdout"} & set(targets) else sys.stdout
+
+
+def emit(
+    run: Run, arguments: argparse.Namespace, *, save: bool = True, writer: RunWriter | None = None
+) -> Path | None:
+    """Save the run, if `save` or `--out` asks for it, and write `--json`. Returns its folder.
+
+    Pass the `writer` that has been saving its results, if there is one. A run that cannot be
+    saved costs only a warning, since its verdict stands; a `--json` that fails is an error.
+    """
+    from hangdoc.store import RunWriter, write_json
+
+    folder = None
+    if save or arguments.out:
+        try:
+            folder = (writer or RunWriter(run, arguments.out)).finish()
+        except HangdocError as error:
+            print(f"hangdoc: {error}", file=sys.stderr)
+    if arguments.json:
+        write_json(run, arguments.json)
+    return folder

@@ -1,0 +1,127 @@
+"""JSON documents with a `format` number: what saved runs and baselines have in common."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from hangdoc.errors import HangdocError
+from hangdoc.model import FORMAT
+
+T = TypeVar("T")
+
+MAX_NESTING = 64
+
+# Fields whose values come from a fixed list of lower-case words.
+_KEYWORD_FIELDS = frozenset({"kind", "outcome", "variant", "confidence", "via"})
+# Fields that map the watched program's own names to its own values.
+_OPAQUE_FIELDS = frozenset({"snapshots", "details", "versions"})
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+
+
+def encode(document: object) -> bytes:
+    """Compact JSON. A byte that was not UTF-8 in a name or a path is saved as the text `\\xff`."""
+    try:
+        return msgspec.json.encode(document)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(document), ensure_ascii=False, separators=(",", ":"))
+        return _SURROGATE.sub(lambda found: "\\" + escape_character(found[0]), text).encode()
+
+
+def escape_character(character: str) -> str:
+    """A visible stand-in; for a surrogate that Python made of a raw byte, that byte's."""
+    code = ord(character)
+    if code < 0x100 or 0xDC80 <= code <= 0xDCFF:
+        return f"\\x{code & 0xFF:02x}"
+    return f"\\u{code:04x}"
+
+
+def decode(path: Path, text: str, schema: type[T], what: str, *, edited: bool = False) -> T:
+    """Parse `text` as `what`. A document that people edit is also checked for repeated keys."""
+    if not text or text.isspace():
+        raise HangdocError(f"{path}: is empty, so it is not {what}")
+    data = text.encode()
+    if _nests_too_deep(data):
+        raise HangdocError(f"{path}: nests deeper than the limit of {MAX_NESTING} levels")
+    if not edited:
+        try:
+            document = msgspec.json.decode(data, type=schema)
+            if getattr(document, "format", FORMAT) == FORMAT:
+                return document
+        except msgspec.DecodeError:
+            pass  # The slower reader below forgives more, and says better what is wrong.
+    plain = _parse(path, text)
+    if "format" in getattr(schema, "__struct_fields__", ()):
+        _check_format(path, plain, what)
+    try:
+        return msgspec.convert(_lower_keywords(plain), schema, str_keys=True)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise HangdocError(f"{path}: is not {what}: {str(error)[:300]}") from None
+
+
+def _nests_too_deep(data: bytes) -> bool:
+    """Measured before any parser recurses, and with no loop over the bytes in Python."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
+    marks = unescaped.translate(_ONE_BRACKET, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for _ in range(MAX_NESTING):
+        brackets = brackets.replace(b"[]", b"")  # takes off the innermost level
+    return b"[]" in brackets or brackets.count(b"[") > MAX_NESTING
+
+
+def _parse(path: Path, text: str) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for key, value in pairs:
+            if fields.setdefault(key, value) is not value:
+                raise ValueError(f"the key {key[:80]!r} stands twice in one object")
+        return fields
+
+    def finite(number: str) -> float:
+        return msgspec.json.decode(number, type=float)
+
+    try:
+        parsed = json.loads(
+            text, object_pairs_hook=without_repeats, parse_constant=finite, parse_float=finite
+        )
+    except json.JSONDecodeError as error:
+        raise HangdocError(f"{path}: {_syntax_fault(text, error)}") from None
+    except (ValueError, msgspec.DecodeError) as error:
+        raise HangdocError(f"{path}: is not valid JSON: {error}") from None
+    return json.loads(encode(parsed)) if "\\ud" in text or "\\uD" in text else parsed
+
+
+def _syntax_fault(text: str, error: json.JSONDecodeError) -> str:
+    if text.startswith("<<<<<<<", error.pos):
+        return f"line {error.lineno} begins a merge conflict"
+    fault = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+    if text.lstrip().startswith("{") and (
+        not text[error.pos :].strip() or error.msg.startswith("Unterminated")
+    ):
+        return f"is truncated: {fault}"
+    return f"is not valid JSON: {fault}"
+
+
+def _check_format(path: Path, plain: Any, what: str) -> None:
+    number = plain.get("format") if isinstance(plain, dict) else None
+    if type(number) is not int or number < 1:
+        raise HangdocError(f'{path}: is not {what}: it lacks a "format" number, such as {FORMAT}')
+    if number > FORMAT:
+        raise HangdocError(
+            f"{path}: has format {number}, which is newer than this hangdoc's format {FORMAT}",
+            "Upgrade hangdoc to read it.",
+        )
+
+
+def _lower_keywords(value: Any, field: str = "") -> Any:
+    if field in _OPAQUE_FIELDS:
+        return value
+    if isinstance(value, dict):
+        return {key: _lower_keywords(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_lower_keywords(item) for item in value]
+    return value.strip().lower() if field in _KEYWORD_FIELDS and isinstance(value, str) else value
