@@ -1,0 +1,15 @@
+"""A parent collects the output of a child that writes more than a pipe can hold."""
+
+import subprocess
+
+SIZE = 4_000_000
+
+
+def collect_output():
+    child = subprocess.Popen(["head", "-c", str(SIZE), "/dev/zero"], stdout=subprocess.PIPE)
+    print("waiting for the child", flush=True)
+    child.wait()
+    return child.stdout.read()
+
+
+assert len(collect_output()) == SIZE
