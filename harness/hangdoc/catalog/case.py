@@ -1,0 +1,52 @@
+"""A reproducer, as its case.toml describes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from hangdoc.model import Expectation
+
+CASE_FILE = "case.toml"
+
+Variant = Literal["bug", "fixed"]
+
+
+class Need(Struct, frozen=True):
+    """A program or Python module that a case needs beyond its back end."""
+
+    program: str | None = None
+    module: str | None = None
+    get: str = ""  # the command that installs it
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a case runs on one back end. Its words still hold placeholders."""
+
+    commands: Mapping[Variant, list[str]]  # "fixed" is absent if there is no twin
+    build: list[list[str]]
+    env: Mapping[str, str]
+    cwd: str
+    timeout_s: float
+    idle_s: float | None
+    expected: Expectation  # of the buggy form
+    needs: list[Need]
+    caveat: str | None
+
+
+@dataclass(frozen=True)
+class Case:
+    folder: Path  # absolute
+    description: str
+    recipes: Mapping[str, Recipe]  # by back end
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def file(self) -> Path:
+        return self.folder / CASE_FILE

@@ -1,0 +1,77 @@
+"""`hangdoc run`: run reproducers, each buggy form and its fixed twin."""
+
+import argparse
+import os
+
+from hangdoc.catalog.backend import backend_name
+from hangdoc.catalog.find import cases_folder, select_cases
+from hangdoc.catalog.schedule import plan, run_trials
+from hangdoc.catalog.trial import not_run
+from hangdoc.cli import USAGE_ERROR
+from hangdoc.cli.case_options import add_backends_argument, add_cases_argument
+from hangdoc.cli.common import add_output_arguments, emit, prose_stream
+from hangdoc.cli.run_progress import RunProgress
+from hangdoc.errors import HangdocError
+from hangdoc.store import RunWriter, new_run
+
+_MOST_JOBS_BY_DEFAULT = 4
+_LARGEST_COUNT = 100_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "names", metavar="all | NAME", nargs="+", help="the reproducers; `hangdoc list` shows them"
+    )
+    add_backends_argument(parser, "--backend", "run only on BACKEND")
+    add_backends_argument(parser, "--require", "fail, rather than skip, if BACKEND is absent")
+    add_cases_argument(parser, "those that come with hangdoc")
+    parser.add_argument(
+        "--repeat", metavar="N", type=_count, default=1, help="run each program N times"
+    )
+    parser.add_argument(
+        "--jobs",
+        metavar="N",
+        type=_count,
+        default=min(len(os.sched_getaffinity(0)), _MOST_JOBS_BY_DEFAULT),
+        help=f"run N programs at a time (default: one a core, up to {_MOST_JOBS_BY_DEFAULT})",
+    )
+    add_output_arguments(parser)
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= _LARGEST_COUNT):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {_LARGEST_COUNT}")
+    return int(text)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    backends = {backend_name(name, "--backend: ") for name in arguments.backend}
+    required = {backend_name(name, "--require: ") for name in arguments.require}
+    selection = select_cases(cases_folder(arguments.cases), arguments.names)
+    trials = plan(selection.cases, backends, required, arguments.repeat)
+    unused = sorted((backends | required) - {trial.backend for trial in trials})
+    if unused and not selection.broken:
+        raise HangdocError(
+            f"none of the chosen reproducers would run on {' or '.join(unused)}",
+            "`hangdoc list` shows the back ends of each.",
+        )
+
+    run = new_run("run", [])
+    run.partial = True
+    writer = RunWriter(run, arguments.out)
+    progress = RunProgress(len(trials) + len(selection.broken), prose_stream(arguments.json))
+    try:
+        for name, error in selection.broken.items():
+            writer.add(not_run(name, "failed", str(error)))
+            progress.ended(run.results[-1])
+        for trial, result in run_trials(trials, arguments.jobs, progress.started):
+            writer.add(result)
+            progress.ended(result, trial)
+        run.partial = bool(backends) or not selection.complete
+    finally:
+        progress.stop()
+        run.results.sort(key=lambda r: (r.name, r.backend or "", r.variant or "", r.attempt))
+        progress.sum_up(run, emit(run, arguments, writer=writer))
+    if selection.broken:
+        return USAGE_ERROR
+    return 1 if any(result.as_expected is False for result in run.results) else 0
