@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+HEAVY := $(CURDIR)/.runtimes
+export PYTHON
+
+.PHONY: run test lint test-runtimes bench
+
+# Run every reproducer and write the HTML report, even if a result was unexpected.
+run: .venv/.for-run
+	$(BIN)/hangdoc run all; status=$$?; $(BIN)/hangdoc report --html && exit $$status
+
+test: .venv/.for-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+lint: .venv/.for-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Install the heavy tools, some with apt, and run the tests that need them.
+test-runtimes: .runtimes/venv/.for-test
+	for script in tools/runtimes/*.sh; do sh "$$script" || exit; done
+	PATH="$(HEAVY)/bin:$(HEAVY)/venv/bin:$$PATH" .runtimes/venv/bin/python -m pytest -m runtimes
+
+bench: .venv/.for-test
+	for script in benchmarks/*.py; do $(BIN)/python "$$script" || exit; done
+
+%/.for-run: pyproject.toml
+	sh tools/make_venv.sh $* opencl,cuda
+	@touch $@
+
+%/.for-test: pyproject.toml
+	sh tools/make_venv.sh $* opencl,cuda,dev
+	@touch $*/.for-run $@
