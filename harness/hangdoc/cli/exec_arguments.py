@@ -1,0 +1,115 @@
+"""The options of `hangdoc exec`, which include those of timeout(1)."""
+
+import argparse
+import re
+import shutil
+import signal
+
+from hangdoc.cli.common import add_output_arguments, parse_duration
+from hangdoc.errors import HangdocError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTION...] [DURATION] [--] COMMAND [ARG...]"
+    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+    add = parser.add_argument_group(
+        "budgets (none by default; a proven knot needs none)"
+    ).add_argument
+    add(
+        "--timeout",
+        metavar="T",
+        type=parse_duration,
+        help="of time: 90, 1.5m, 2h; the same as DURATION",
+    )
+    add("--idle", metavar="T", type=parse_duration, help="of time with no output")
+    add(
+        "--max-memory",
+        metavar="SIZE",
+        type=_parse_size,
+        help="of the whole tree's resident memory: 500M, 8G",
+    )
+
+    add = parser.add_argument_group("ending a hung command").add_argument
+    add(
+        "-s",
+        "--signal",
+        type=_parse_signal,
+        default=signal.SIGTERM,
+        help="the signal to send (default: TERM)",
+    )
+    add(
+        "-k",
+        "--kill-after",
+        metavar="T",
+        type=parse_duration,
+        help="send KILL this long after it, and then exit with 137 (default: 3 s, and 124)",
+    )
+    add("-p", "--preserve-status", action="store_true", help="exit with the command's status")
+    add("-f", "--foreground", action="store_true", help="signal the command, not its children")
+    add("-v", "--verbose", action="store_true", help="accepted as by timeout(1); always on")
+    add("--keep", action="store_true", help="leave the hung tree alive for a debugger")
+
+    add = parser.add_argument_group("hangs that come and go").add_argument
+    add(
+        "--repeat",
+        metavar="N",
+        type=_parse_count,
+        default=1,
+        help="run N times and report the rate of hangs",
+    )
+    add(
+        "--bisect",
+        action="store_true",
+        help="exit for `git bisect run`: 1 for a hang, 0 for success, 125 for any other failure",
+    )
+    add("--signature", metavar="SIG", help="count only the hang with this signature")
+
+    parser.add_argument(
+        "--catch-crash", action="store_true", help="give the stacks of a fatal signal"
+    )
+    parser.add_argument("--stacks", action="store_true", help="print the threads' stacks too")
+    add_output_arguments(parser)
+
+
+def split_command(words: list[str], timeout_s: float | None) -> tuple[list[str], float | None]:
+    """The command and its budget, which may stand before it as with timeout(1)."""
+    after_dashes = words[:1] == ["--"]
+    words = words[after_dashes:]
+    if timeout_s is None and words and re.match(r"[\d.+]|inf(inity)?$", words[0]):
+        try:
+            timeout_s = parse_duration(words[0])
+        except argparse.ArgumentTypeError as error:
+            if not after_dashes and "/" not in words[0] and not shutil.which(words[0]):
+                raise HangdocError(str(error)) from None
+        else:
+            after_dashes = words[1:2] == ["--"]
+            words = words[1 + after_dashes :]
+    if not words:
+        raise HangdocError("no command to run", "For example: hangdoc exec --timeout 90 -- make")
+    if words[0].startswith("-") and not after_dashes:
+        raise HangdocError(f"{words[0]} stands after the duration", "Put the options first.")
+    return words, timeout_s
+
+
+def _parse_signal(text: str) -> int:
+    name = "SIG" + text.upper().removeprefix("SIG")
+    number = int(text) if text.isdecimal() else signal.Signals.__members__.get(name, -1)
+    if not 0 <= number < signal.NSIG:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a signal; `kill -l` lists them")
+    return number
+
+
+def _parse_size(text: str) -> int:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(?:([KMGT])I?)?B?", text.upper())
+    size = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else None
+    # A bare 500 surely means megabytes, and no process fits in 500 bytes.
+    if size is None or 0 < size < 1 << 20:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size from 1M up, such as 500M or 8G")
+    return size
+
+
+def _parse_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)

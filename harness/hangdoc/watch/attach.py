@@ -1,0 +1,52 @@
+"""Diagnoses a tree that something else started, and leaves it as it was."""
+
+import os
+
+from hangdoc.capture import procfs
+from hangdoc.capture.options import CaptureOptions
+from hangdoc.capture.permissions import how_to_get_access
+from hangdoc.errors import HangdocError
+from hangdoc.model import Result
+from hangdoc.watch.examine import capture, explain
+
+_NOT_A_HANG = ("slow", "undetermined")
+
+
+def attach_process(pid: int, options: CaptureOptions) -> Result:
+    """`pid` may also be the id of one of the process's threads."""
+    status = procfs.parse_fields(procfs.read_bytes(f"/proc/{pid}/status"))
+    if "Tgid" not in status:
+        raise HangdocError(
+            f"there is no process {pid}",
+            "Find its id with `ps`. A process in a container has another id on the host.",
+        )
+    pid = int(status["Tgid"])
+    snapshot = capture(pid, options)
+    root = next((process for process in snapshot.processes if process.pid == pid), None)
+    if root is None:
+        causes = "; ".join(problem.cause for problem in snapshot.problems) or "it has ended"
+        raise HangdocError(f"cannot examine process {pid}: {causes}")
+    diagnosis = explain(snapshot)
+    # Having seen nothing must not pass for having found nothing.
+    if diagnosis.kind in _NOT_A_HANG and _is_refused(pid):
+        raise HangdocError(f"not allowed to read process {pid}", how_to_get_access(pid))
+    return Result(
+        name=root.name,
+        backend=None,
+        variant=None,
+        outcome="ok" if diagnosis.kind in _NOT_A_HANG else "hang",
+        elapsed_s=round(root.age_s, 3),
+        diagnosis=diagnosis,
+        command=root.argv,
+        snapshots=[snapshot],
+    )
+
+
+def _is_refused(pid: int) -> bool:
+    """By its newest thread, since the first may have exited."""
+    try:
+        for tid in procfs.thread_ids(pid)[-1:]:
+            os.close(os.open(f"/proc/{pid}/task/{tid}/mem", os.O_RDONLY))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False

@@ -1,0 +1,48 @@
+"""Finds and signals the descendants of a process."""
+
+import os
+from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP
+
+FATAL_SIGNALS = frozenset({SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP})
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """The fields of /proc/PID/stat from the state on; none for a process that is gone."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            return file.read(4096).rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
+class Family:
+    """The descendants of one process. Each look reads only the processes that are new."""
+
+    def __init__(self, ancestor: int) -> None:
+        self._ancestor = ancestor
+        self._members: set[int] = set()
+        self._seen: set[str] = set()
+
+    def members(self) -> set[int]:
+        listed = set(os.listdir("/proc"))
+        self._members = {pid for pid in self._members if str(pid) in listed}
+        children: dict[int, list[int]] = {}
+        for name in listed - self._seen:
+            if name.isdigit() and (fields := stat_fields(int(name))):
+                children.setdefault(int(fields[1]), []).append(int(name))
+        self._seen = listed
+        parents = [self._ancestor, *self._members]
+        while parents:
+            found = children.pop(parents.pop(), [])
+            self._members.update(found)
+            parents += found
+        return set(self._members)
+
+
+def send_signal(pids: list[int] | set[int], number: int) -> None:
+    """A negative id is a process group. One that is gone, or another user's, is passed over."""
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except (ProcessLookupError, PermissionError):
+            continue

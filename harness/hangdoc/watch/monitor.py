@@ -1,0 +1,153 @@
+"""Follows a running command until it ends, spends a budget, or is proven stuck."""
+
+import math
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Literal
+
+from hangdoc.capture.options import CaptureOptions
+from hangdoc.model import Crash, Diagnosis, Snapshot
+from hangdoc.watch.examine import BRIEF_SAMPLE_S, Finding, capture, explain
+from hangdoc.watch.keeper.family import FATAL_SIGNALS, Family
+from hangdoc.watch.knots import KnotFinder
+from hangdoc.watch.launch import HeldCrash, Launch
+from hangdoc.watch.options import WatchOptions
+from hangdoc.watch.output import Output
+from hangdoc.watch.sweep import Sweep
+from hangdoc.watch.usage import Timeline, outgrows
+
+Trigger = Literal["budget", "idle", "knot", "memory", "crash", "exit"]
+
+_CRASHES_EXAMINED = 8  # a test suite may crash children on purpose, by the hundred
+_CRASH_ECHO_S = 5.0  # a failure this soon after a child's crash is put down to it
+_MEMORY_OVERDRAFT = 1.25
+
+
+class Monitor:
+    def __init__(self, launch: Launch, output: Output, options: WatchOptions) -> None:
+        self._launch = launch
+        self._output = output
+        self._options = options
+        self._capture = CaptureOptions(intrusive=True, adopter=launch.keeper_pid)
+        self._sweep = Sweep(Family(launch.keeper_pid).members)
+        self._knots = KnotFinder(launch.pid, self._examine_knot, options.on_side_knot)
+        self._timeline = Timeline(launch.keeper_pid)
+        self._crashes: list[tuple[float, Finding]] = []
+
+    @property
+    def side_knots(self) -> list[Diagnosis]:
+        """And the crashes of children that the command survived."""
+        crashes = {found.diagnosis.signature: found.diagnosis for _, found in self._crashes}
+        return [*self._knots.side_knots.values(), *crashes.values()]
+
+    def step(self) -> Finding | None:
+        """Look once. A finding means that the command is to be ended."""
+        if self._launch.crash:
+            self._examine_crash(self._launch.crash)
+            return None
+        self._sweep.look()
+        self._output.copy_window_size()
+        if self._timeline.is_due(at_s := self._launch.elapsed_s):
+            self._timeline.add(at_s, self._sweep.pids, self._output.total_bytes())
+        if self._outgrew(self._sweep.pids):
+            return self._examine("memory", sample_s=BRIEF_SAMPLE_S)
+        trigger, left_s = self._nearest_budget()
+        if left_s <= 0 and not self._launch.has_ended():
+            return self._examine(trigger)
+        knot = self._knots.check(self._sweep)
+        return None if self._launch.has_ended() else knot
+
+    def pause_s(self) -> float:
+        return min(self._sweep.pause_s, self._nearest_budget()[1])
+
+    def explain_end(self, status: int, ended_s: float) -> Finding | None:
+        """Why a command that ended by itself has failed, if that can be told."""
+        if self._crashes and ended_s - self._crashes[-1][0] < _CRASH_ECHO_S:
+            return self._crashes.pop()[1]
+        pid = self._launch.pid
+        snapshot = Snapshot(pid, [])
+        if -status in FATAL_SIGNALS and self._options.catch_crash:
+            snapshot.crash = Crash(-status, pid, pid)
+            return self._diagnose(snapshot, "crash", ended_s)
+        if self._options.diagnose_failure:
+            finding = self._diagnose(snapshot, "exit", ended_s)
+            return None if finding.diagnosis.kind == "undetermined" else finding
+        return None
+
+    def close(self) -> None:
+        self._sweep.close()
+
+    def _nearest_budget(self) -> tuple[Trigger, float]:
+        options, elapsed_s = self._options, self._launch.elapsed_s
+        left_s = (options.timeout_s or math.inf) - elapsed_s
+        if options.idle_s:
+            silent_s = self._output.silent_s()
+            if silent_s is None:
+                silent_s = -math.inf if options.idle_after_output else elapsed_s
+            if options.idle_s - silent_s < left_s:
+                return "idle", options.idle_s - silent_s
+        return "budget", left_s
+
+    def _outgrew(self, pids: set[int], factor: float = 1.0) -> bool:
+        limit = self._options.max_memory_bytes
+        return bool(limit and outgrows(pids, int(limit * factor)))
+
+    def _examine_knot(self, depth: Literal["probe", "full"]) -> Finding:
+        if depth == "full":
+            return self._examine("knot", sample_s=BRIEF_SAMPLE_S)
+        snapshot = capture(self._launch.pid, replace(self._capture, depth=depth))
+        return self._diagnose(snapshot, "knot", self._launch.elapsed_s)
+
+    def _examine(self, trigger: Trigger, sample_s: float = CaptureOptions.sample_s) -> Finding:
+        at_s = self._launch.elapsed_s
+        self._launch.stop_tracing()
+        with self._guarding_memory():
+            snapshot = capture(self._launch.pid, replace(self._capture, sample_s=sample_s))
+        return self._diagnose(snapshot, trigger, at_s)
+
+    def _examine_crash(self, held: HeldCrash) -> None:
+        number, pid, tid, address, registers = held
+        if pid == self._launch.pid or len(self._crashes) < _CRASHES_EXAMINED:
+            at_s = self._launch.elapsed_s
+            options = replace(self._capture, registers=registers, sample_s=0.0, intrusive=False)
+            snapshot = capture(self._launch.pid, options)
+            snapshot.crash = Crash(number, pid, tid, address)
+            finding = self._diagnose(snapshot, "crash", at_s)
+            self._crashes.append((self._launch.elapsed_s, finding))
+        self._launch.resume()
+
+    def _diagnose(self, snapshot: Snapshot, trigger: Trigger, at_s: float) -> Finding:
+        snapshot.trigger = trigger
+        snapshot.elapsed_s = round(at_s, 3)
+        if self._output.measured:
+            silent_s = self._output.silent_s()
+            snapshot.silent_s = round(at_s if silent_s is None else min(silent_s, at_s), 3)
+        snapshot.output_tail = self._output.tail()
+        snapshot.timeline = list(self._timeline.ticks)
+        return Finding(snapshot, explain(snapshot))
+
+    @contextmanager
+    def _guarding_memory(self) -> Iterator[None]:
+        """A snapshot takes time. Freeze a tree that meanwhile grows far past its limit."""
+        if not self._options.max_memory_bytes:
+            yield
+            return
+        done = threading.Event()
+
+        def guard() -> None:
+            family = Family(self._launch.keeper_pid)
+            while not done.wait(0.05):
+                if self._outgrew(family.members(), _MEMORY_OVERDRAFT):
+                    self._launch.send_signal(signal.SIGSTOP, "tree")
+                    return
+
+        thread = threading.Thread(target=guard, name="hangdoc-memory", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()

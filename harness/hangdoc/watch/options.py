@@ -1,0 +1,35 @@
+"""How a command is watched."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from hangdoc.model import Diagnosis
+
+
+@dataclass(frozen=True)
+class WatchOptions:
+    timeout_s: float | None = None
+    idle_s: float | None = None  # a budget on silence
+    idle_after_output: bool = False  # silence counts only from the first byte of output
+    max_memory_bytes: int | None = None  # of the whole tree
+    cwd: str | PathLike[str] | None = None
+    env: Mapping[str, str] | None = None  # the whole environment; None is the caller's
+    # False: stdin is /dev/null, there is no terminal, and output goes only to the result's tail.
+    passthrough: bool = False
+    catch_crash: bool = False
+    diagnose_failure: bool = False  # look for a known cause in a failed command's output
+    end_daemons: bool = False  # even those of a command that ended by itself
+    # The next four say how a hung command is ended.
+    signal: int = signal.SIGTERM
+    kill_after_s: float | None = None  # None is a short default
+    foreground: bool = False  # signal the command alone and leave its children
+    keep: bool = False  # leave the whole tree alive
+    # Called at once for a proven knot that does not hold the main thread.
+    on_side_knot: Callable[[Diagnosis], None] | None = None

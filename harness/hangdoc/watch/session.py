@@ -1,0 +1,200 @@
+"""One watched command, from its start to its end.
+
+Nothing heavy is imported until the command has run for a moment or a result is asked for.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from hangdoc.errors import HangdocError
+from hangdoc.watch.keeper.family import FATAL_SIGNALS
+from hangdoc.watch.launch import Launch
+from hangdoc.watch.options import WatchOptions
+from hangdoc.watch.output import Output
+from hangdoc.watch.signals import Forwarder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from hangdoc.model import Outcome, Result
+    from hangdoc.watch.examine import Finding
+    from hangdoc.watch.monitor import Monitor
+
+GRACE_S = 3.0  # between the signal that ends a hung tree and SIGKILL
+CANNOT_RUN, NOT_FOUND = 126, 127
+_UNWATCHED_S = 0.1
+_READER_PATIENCE_S = 2.0
+
+
+class Session:
+    def __init__(self, argv: Sequence[str], options: WatchOptions) -> None:
+        _check(argv, options)
+        self.argv = list(argv)
+        self.options = options
+        self.pid = 0
+        self.status: int | None = None  # negative for a signal; None if it was left running
+        self.hung = False
+        self.outlived_grace = False
+        self.finding: Finding | None = None
+        self.reason: str | None = None  # why the command could not be started
+        self._elapsed_s = 0.0
+        self._monitor: Monitor | None = None
+        self._forwarder: Forwarder | None = None
+
+    def run(self, forward_signals: bool = False) -> None:
+        """`forward_signals` is for a process whose only job this is."""
+        with ExitStack() as stack:
+            if forward_signals:
+                self._forwarder = Forwarder()
+                stack.enter_context(self._forwarder.holding_signals())
+            self._output = Output(self.options)
+            try:
+                launch = Launch(self.argv, self.options, self._output.streams)
+                self._output.release_streams()
+                self._supervise(launch)
+            except BaseException:
+                self._output.finish(_READER_PATIENCE_S)
+                raise
+        self._output.finish(_READER_PATIENCE_S if self.hung else None)
+        if launch.start_error:
+            self._note_start_error(launch.start_error)
+        elif self.status and not self.hung and self._wants_failures_explained:
+            self.finding = self._monitored(launch).explain_end(self.status, self._elapsed_s)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.hung:
+            return "hang"
+        if not self.status:
+            return "ok"
+        crash_seen = self.finding and self.finding.snapshot.crash
+        return "crash" if crash_seen or -self.status in FATAL_SIGNALS else "failed"
+
+    @property
+    def interrupted_by(self) -> int | None:
+        return self._forwarder.interrupted_by if self._forwarder else None
+
+    @property
+    def exit_status(self) -> int | None:
+        """As a shell shows it."""
+        return 128 - self.status if self.status and self.status < 0 else self.status
+
+    def result(self) -> Result:
+        from hangdoc.capture.redact import mask_secrets
+        from hangdoc.model import Result
+
+        return Result(
+            name=os.path.basename(self.argv[0]),
+            backend=None,
+            variant=None,
+            outcome=self.outcome,
+            elapsed_s=round(self._elapsed_s, 3),
+            diagnosis=self.finding.diagnosis if self.finding else None,
+            command=mask_secrets(self.argv),
+            exit_status=self.exit_status,
+            reason=self.reason,
+            output_tail=self._output.tail(),
+            side_knots=self._monitor.side_knots if self._monitor else [],
+            snapshots=[self.finding.snapshot] if self.finding else [],
+        )
+
+    @property
+    def _wants_failures_explained(self) -> bool:
+        return self.options.catch_crash or self.options.diagnose_failure
+
+    def _supervise(self, launch: Launch) -> None:
+        self.pid = launch.pid
+        kill_the_rest = True
+        try:
+            with ExitStack() as stack:
+                if self._forwarder:
+                    scope = "command" if self.options.foreground else "group"
+                    stack.enter_context(self._forwarder.forwarding(launch, scope))
+                self.finding = self._follow(launch)
+                if self.finding:
+                    self.hung = True
+                    self._elapsed_s = self.finding.snapshot.elapsed_s or 0.0
+                    kill_the_rest = self._end(launch, self.finding)
+                else:
+                    self._elapsed_s = launch.ended_s
+                    kill_the_rest = self.options.end_daemons
+        finally:
+            launch.close(kill_the_rest)
+            self.status = launch.status
+            if self._monitor:
+                self._monitor.close()
+
+    def _monitored(self, launch: Launch) -> Monitor:
+        from hangdoc.watch.monitor import Monitor
+
+        self._monitor = self._monitor or Monitor(launch, self._output, self.options)
+        return self._monitor
+
+    def _follow(self, launch: Launch) -> Finding | None:
+        pause_s = min(_UNWATCHED_S, self.options.timeout_s or _UNWATCHED_S)
+        kill_at = None
+        while True:
+            launch.wait_until(lambda: launch.status is not None or launch.crash, pause_s)
+            if launch.status is not None:
+                return None
+            monitor = self._monitored(launch)
+            if finding := monitor.step():
+                return finding
+            pause_s = monitor.pause_s()
+            # As with timeout(1), -k also follows a signal that came from outside.
+            if self.options.kill_after_s and self.interrupted_by:
+                kill_at = kill_at or time.monotonic() + self.options.kill_after_s
+                if time.monotonic() >= kill_at:
+                    launch.send_signal(signal.SIGKILL, self._scope)
+
+    @property
+    def _scope(self) -> str:
+        return "command" if self.options.foreground else "tree"
+
+    def _end(self, launch: Launch, finding: Finding) -> bool:
+        """End a hung command; return whether what is left of its tree is to be killed."""
+        options = self.options
+        if options.keep:
+            return False
+        if finding.snapshot.trigger == "memory":
+            return True  # a grace period would let it grow on
+        launch.send_signal(options.signal, self._scope)
+        launch.send_signal(signal.SIGCONT, self._scope)
+        launch.wait_until(
+            lambda: launch.status is not None if options.foreground else launch.tree_is_empty,
+            options.kill_after_s or GRACE_S,
+        )
+        if launch.status is None:
+            self.outlived_grace = True
+            launch.send_signal(signal.SIGKILL, self._scope)
+            launch.has_ended(within_s=GRACE_S)
+        return not options.foreground
+
+    def _note_start_error(self, number: int) -> None:
+        self.status = NOT_FOUND if number == errno.ENOENT else CANNOT_RUN
+        self.reason = f"cannot run {self.argv[0]!r}: {os.strerror(number)}"
+
+
+def _check(argv: Sequence[str], options: WatchOptions) -> None:
+    if not argv:
+        raise HangdocError("no command to run")
+    words = [*argv, *(f"{name}={value}" for name, value in (options.env or {}).items())]
+    if any("\0" in word for word in words):
+        raise HangdocError("the command or its environment contains a NUL character")
+    if options.cwd is not None and not os.path.isdir(options.cwd):
+        raise HangdocError(f"cannot run a command in {options.cwd}: there is no such folder")
+    for name in ("timeout_s", "idle_s", "kill_after_s", "max_memory_bytes"):
+        if not (getattr(options, name) or 0) >= 0:
+            raise HangdocError(f"{name} must not be negative", "None or 0 sets no limit.")
+
+
+def watch_command(argv: Sequence[str], options: WatchOptions) -> Result:
+    """Run a command to its end or its verdict. Safe to call from several threads at once."""
+    session = Session(argv, options)
+    session.run()
+    return session.result()
