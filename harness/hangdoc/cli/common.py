@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import sys
 from pathlib import Path
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from hangdoc.model import Run
     from hangdoc.store import RunWriter
 
+DEFAULT_BASELINE = Path("reports/baseline.json")
+
+_DEFAULT_OUT = "(default: $HANGDOC_OUT or reports/runs)"
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -29,15 +33,17 @@ def parse_duration(text: str) -> float:
     return float(found[1]) * _SECONDS[found[2]]
 
 
-def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+def add_output_arguments(parser: argparse.ArgumentParser, *, saves_by_default: bool = True) -> None:
     parser.add_argument(
         "--json", metavar="FILE", help="also write the run as JSON; - is standard output"
     )
-    _add_out_argument(parser, "save the run in a new folder under DIR")
+    default = _DEFAULT_OUT if saves_by_default else "(default: do not save it)"
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, help=f"save the run in a new folder under DIR {default}"
+    )
 
 
 def add_run_argument(parser: argparse.ArgumentParser) -> None:
-    """RUN, for a command that reads a run and saves none."""
     parser.add_argument(
         "run",
         metavar="RUN",
@@ -45,13 +51,27 @@ def add_run_argument(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a run's folder, or a file written by --json (default: the latest run)",
     )
-    _add_out_argument(parser, "look for the latest run under DIR")
 
 
-def _add_out_argument(parser: argparse.ArgumentParser, purpose: str) -> None:
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    """For a command that reads a run and writes reports on it."""
+    add_run_argument(parser)
     parser.add_argument(
-        "--out", metavar="DIR", type=Path, help=f"{purpose} (default: $HANGDOC_OUT or reports/runs)"
+        "--out", metavar="DIR", type=Path, help=f"look for the latest run under DIR {_DEFAULT_OUT}"
     )
+    for option, what in (("--junit", "JUnit XML"), ("--markdown", "Markdown")):
+        parser.add_argument(
+            option, metavar="FILE", type=report_file, help=f"write {what}; - is standard output"
+        )
+
+
+def report_file(text: str) -> str:
+    """An argparse type, so that `--html run.json` does not write a page over a saved run."""
+    if not text or text.lower().endswith((".json", ".json.gz")) or os.path.isdir(text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no name for a report; if it is the run, put it before the options"
+        )
+    return text
 
 
 def find_run(path: Path | None, out: Path | None) -> Path:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree import ElementTree
 
+from hangdoc.gate import Change, Comparison
 from hangdoc.model import Result, Run
+from hangdoc.report.changes import NOTHING_CHECKED, evidence, headline
 from hangdoc.report.safe import last_lines, one_line, printable, shorten
 from hangdoc.report.text import (
     as_text,
@@ -36,6 +38,26 @@ class Case:
 
 def run_xml(run: Run) -> bytes:
     return suite_xml("hangdoc", map(result_case, run.results))
+
+
+def gate_xml(comparison: Comparison) -> bytes:
+    cases = [_change_case(change) for change in comparison.changes]
+    if not comparison.checked:
+        cases.append(Case("hangdoc.gate", "something is checked", 0, "failure", NOTHING_CHECKED))
+    return suite_xml("hangdoc gate", cases)
+
+
+def _change_case(change: Change) -> Case:
+    result = change.result
+    case = Case("hangdoc.gate", str(change.key), result.elapsed_s if result else 0.0)
+    if change.fails or change.status == "not checked":
+        case.verdict = "failure" if change.fails else "skipped"
+        case.message, case.text = change.sentence, as_text(evidence(change)) or headline(change)
+    elif change.sentence:
+        case.output = headline(change)
+    if result and result.caveat:
+        case.output = f"{case.output}\nCaveat: {result.caveat}".strip()
+    return case
 
 
 def result_case(result: Result) -> Case:

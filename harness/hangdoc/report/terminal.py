@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable
 from typing import TextIO
 
 from hangdoc.model import Result, Run
 from hangdoc.report.safe import printable
-from hangdoc.report.text import Line, Role, counted, is_finding, result_lines, title
+from hangdoc.report.text import Line, Role, result_lines, tally, title
+
+__all__ = ["print_lines", "print_result", "print_run", "tally"]
 
 _STYLES: dict[Role, str] = {
     "plain": "",
@@ -38,17 +39,6 @@ def print_run(run: Run, file: TextIO, stacks: bool = False) -> None:
         if result.diagnosis:
             lines.append(Line(""))
     print_lines([*lines, tally(run)], file)
-
-
-def tally(run: Run) -> Line:
-    outcomes = Counter(result.outcome for result in run.results)
-    text = counted(len(run.results), "result")
-    if outcomes:
-        text += ": " + ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
-    findings = sum(map(is_finding, run.results))
-    if any(result.as_expected is not None for result in run.results):
-        text += f"; {findings:,} not as expected" if findings else "; all that ran as expected"
-    return Line(text + (" (a partial run)" if run.partial else ""), "bad" if findings else "good")
 
 
 def print_lines(lines: Iterable[Line], file: TextIO) -> None:

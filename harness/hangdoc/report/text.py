@@ -1,9 +1,10 @@
 """A result in words. Each line has a role, which a terminal turns into a style."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from hangdoc.model import Diagnosis, Result
+from hangdoc.model import Diagnosis, Result, Run
 from hangdoc.origin import is_user_code
 from hangdoc.report.safe import last_lines, one_line, printable
 from hangdoc.report.stacks import fold, group_stacks
@@ -59,6 +60,17 @@ def is_finding(result: Result) -> bool:
     if result.as_expected is not None:
         return not result.as_expected
     return result.outcome not in ("ok", "skipped")
+
+
+def tally(run: Run) -> Line:
+    outcomes = Counter(result.outcome for result in run.results)
+    text = counted(len(run.results), "result")
+    if outcomes:
+        text += ": " + ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
+    findings = sum(map(is_finding, run.results))
+    if any(result.as_expected is not None for result in run.results):
+        text += f"; {findings:,} not as expected" if findings else "; all that ran as expected"
+    return Line(text + (" (a partial run)" if run.partial else ""), "bad" if findings else "good")
 
 
 def surprise(result: Result) -> str | None:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 MAX_NESTING = 64
 
 # Fields whose values come from a fixed list of lower-case words.
-_KEYWORD_FIELDS = frozenset({"kind", "outcome", "variant", "confidence", "via"})
+_KEYWORD_FIELDS = frozenset({"kind", "kinds", "outcome", "variant", "confidence", "via"})
 # Fields that map the watched program's own names to its own values.
 _OPAQUE_FIELDS = frozenset({"snapshots", "details", "versions"})
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -77,8 +77,9 @@ def _parse(path: Path, text: str) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for key, value in pairs:
-            if fields.setdefault(key, value) is not value:
+            if key in fields:
                 raise ValueError(f"the key {key[:80]!r} stands twice in one object")
+            fields[key] = value
         return fields
 
     def finite(number: str) -> float:
@@ -123,5 +124,5 @@ def _lower_keywords(value: Any, field: str = "") -> Any:
     if isinstance(value, dict):
         return {key: _lower_keywords(item, key) for key, item in value.items()}
     if isinstance(value, list):
-        return [_lower_keywords(item) for item in value]
+        return [_lower_keywords(item, field) for item in value]
     return value.strip().lower() if field in _KEYWORD_FIELDS and isinstance(value, str) else value

@@ -1,0 +1,56 @@
+"""`hangdoc explain`: diagnose saved snapshots afresh, with no live process."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from hangdoc.catalog.expectation import is_as_expected
+from hangdoc.cli.common import add_output_arguments, add_run_argument, emit, find_run, prose_stream
+from hangdoc.diagnose import diagnose
+from hangdoc.errors import HangdocError
+from hangdoc.model import Result
+from hangdoc.report.terminal import print_lines, print_run
+from hangdoc.report.text import Line, title, verdict
+from hangdoc.store import load_run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument("--stacks", action="store_true", help="print every thread's stack")
+    add_output_arguments(parser, saves_by_default=False)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    path = find_run(arguments.run, None)
+    run = load_run(path)
+    remarks = [
+        Line(f"hangdoc: {title(result)}: {remark}", "warning")
+        for result in run.results
+        if (remark := _diagnose_afresh(result, path))
+    ]
+    prose = prose_stream(arguments.json)
+    print_run(run, prose, stacks=arguments.stacks)
+    print_lines(remarks, sys.stderr)
+    if folder := emit(run, arguments, save=False):
+        print_lines([Line(f"Saved in {folder}")], prose)
+    return int(any(result.as_expected is False for result in run.results))
+
+
+def _diagnose_afresh(result: Result, path: Path) -> str | None:
+    """Replace the result's diagnosis. Returns a remark if the reader should know something."""
+    saved = result.diagnosis
+    if not saved and result.outcome not in ("hang", "crash"):
+        return None
+    if not result.snapshots:
+        return "it has no snapshot, so it is shown as it was saved"
+    try:
+        result.diagnosis = diagnose(result.snapshots)
+    except Exception as fault:  # the schema cannot tell whether a file's facts fit together
+        raise HangdocError(
+            f"{path}: the snapshots of {title(result)} cannot be diagnosed: {fault!r}",
+            "If the file was not edited or damaged, please report this with the file attached.",
+        ) from fault
+    result.as_expected = is_as_expected(result)
+    if saved and verdict(saved) != verdict(result.diagnosis):
+        return f"it was saved as {verdict(saved)}"
+    return None

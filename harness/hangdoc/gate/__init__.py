@@ -1,0 +1,20 @@
+"""Compares a run with a baseline."""
+
+from hangdoc.gate.baseline import Baseline, Entry, load_baseline, locked, save_baseline
+from hangdoc.gate.compare import Change, Comparison, compare
+from hangdoc.gate.observe import Key, key_of
+from hangdoc.gate.update import updated
+
+__all__ = [
+    "Baseline",
+    "Change",
+    "Comparison",
+    "Entry",
+    "Key",
+    "compare",
+    "key_of",
+    "load_baseline",
+    "locked",
+    "save_baseline",
+    "updated",
+]

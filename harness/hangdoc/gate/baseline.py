@@ -1,0 +1,96 @@
+"""The baseline file: what each case did when it was last accepted."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from hangdoc.errors import HangdocError
+from hangdoc.model import Kind
+from hangdoc.store import read_text, write_output
+from hangdoc.store.documents import decode, encode
+from hangdoc.store.files import MIB
+
+MAX_BASELINE_BYTES = 32 * MIB
+
+_Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+
+
+# People edit baselines, and a misspelt field must not switch a check off: hence no unknown ones.
+class Outcomes(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """How many attempts ended each way."""
+
+    ok: _Count = 0
+    failed: _Count = 0
+    crash: _Count = 0
+    hang: _Count = 0
+
+    @property
+    def attempts(self) -> int:
+        return self.ok + self.failed + self.crash + self.hang
+
+
+class Entry(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    """One form of a case on one back end, one test, or one command."""
+
+    name: str
+    backend: str | None = None
+    variant: Literal["bug", "fixed"] | None = None
+    outcomes: Outcomes
+    kinds: list[Kind] = []
+    signatures: list[str] = []  # if empty, any signature will do
+    seconds: Annotated[float, Meta(gt=0)] | None = None  # a twin's usual time
+
+
+class Baseline(Struct, forbid_unknown_fields=True):
+    """What `hangdoc gate` compares a run with."""
+
+    format: int
+    entries: list[Entry]
+
+
+def load_baseline(path: Path) -> Baseline:
+    if not os.path.exists(path):
+        raise HangdocError(
+            f"{path}: there is no such baseline",
+            "Make one from a run that you accept with `hangdoc gate --update`.",
+        )
+    text = read_text(path, MAX_BASELINE_BYTES)
+    baseline = decode(path, text, Baseline, "a baseline", edited=True)
+    seen = set()
+    for entry in baseline.entries:
+        entry.backend = (entry.backend or "").strip().lower() or None
+        key = (entry.name, entry.backend, entry.variant)
+        if key in seen:
+            raise HangdocError(f"{path}: has two entries for {key}", "Remove one of them.")
+        if not entry.outcomes.attempts:
+            raise HangdocError(f"{path}: the entry for {key} has no outcomes")
+        seen.add(key)
+    return baseline
+
+
+def save_baseline(baseline: Baseline, path: Path) -> None:
+    """Sorted, with one entry a line, so that a change to one case is a one-line diff."""
+    entries = sorted(baseline.entries, key=lambda e: (e.name, e.backend or "", e.variant or ""))
+    lines = b",\n".join(b"    " + msgspec.json.format(encode(e), indent=0) for e in entries)
+    data = b'{\n  "format": %d,\n  "entries": [\n%s\n  ]\n}\n' % (baseline.format, lines)
+    write_output(os.path.join(".", path) if str(path) == "-" else str(path), data)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other updates out. The folder is what is locked, since an update replaces the file."""
+    with contextlib.ExitStack() as cleanup:
+        # Where there are no locks, the write is still atomic and reports its own faults.
+        with contextlib.suppress(OSError):
+            folder = os.path.dirname(os.path.realpath(path))
+            os.makedirs(folder, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            cleanup.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield

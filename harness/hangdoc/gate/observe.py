@@ -1,0 +1,59 @@
+"""Reduces a run to the facts that a baseline keeps, which are the same on any machine."""
+
+import statistics
+from collections import Counter
+from typing import NamedTuple
+
+from hangdoc.gate.baseline import Entry, Outcomes
+from hangdoc.model import Diagnosis, Result, Run
+
+# Below this a twin's time is mostly start-up, which says more about the machine than the code.
+SHORTEST_S = 1.0
+
+
+class Key(NamedTuple):
+    name: str
+    backend: str
+    variant: str
+
+    def __str__(self) -> str:
+        qualifiers = ", ".join(filter(None, (self.backend, self.variant)))
+        return f"{self.name} [{qualifiers}]" if qualifiers else self.name
+
+
+def key_of(item: Result | Entry) -> Key:
+    return Key(item.name, item.backend or "", item.variant or "")
+
+
+def attempts_by_key(run: Run) -> dict[Key, list[Result]]:
+    """The results that really ran."""
+    attempts: dict[Key, list[Result]] = {}
+    for result in run.results:
+        if result.outcome != "skipped":
+            attempts.setdefault(key_of(result), []).append(result)
+    return attempts
+
+
+def diagnoses_of(result: Result) -> list[Diagnosis]:
+    return [*filter(None, [result.diagnosis]), *result.side_knots]
+
+
+def entry_for(attempts: list[Result]) -> Entry:
+    first = attempts[0]
+    diagnoses = [diagnosis for result in attempts for diagnosis in diagnoses_of(result)]
+    seconds = twin_seconds(attempts)
+    counts = Counter(result.outcome for result in attempts)
+    return Entry(
+        name=first.name,
+        backend=first.backend or None,
+        variant=first.variant,
+        outcomes=Outcomes(counts["ok"], counts["failed"], counts["crash"], counts["hang"]),
+        kinds=sorted({diagnosis.kind for diagnosis in diagnoses}),
+        signatures=sorted({diagnosis.signature for diagnosis in diagnoses}),
+        seconds=None if seconds is None else max(SHORTEST_S, float(f"{seconds:.2g}")),
+    )
+
+
+def twin_seconds(attempts: list[Result]) -> float | None:
+    times = [r.elapsed_s for r in attempts if r.variant == "fixed" and r.outcome == "ok"]
+    return statistics.median_low(times) if times else None
