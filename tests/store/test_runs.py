@@ -1,0 +1,94 @@
+import json
+
+import pytest
+from hangdoc import __version__
+from hangdoc.errors import HangdocError
+from hangdoc.store import load_run, new_run, write_json
+from hangdoc.store.documents import MAX_NESTING, encode
+from sample_runs import hang, ok, run_of
+
+RUN = run_of(hang("déjà vu"), ok())
+TEXT = encode(RUN).decode()
+
+
+def load_text(tmp_path, text):
+    (path := tmp_path / "saved.json").write_text(text, encoding="utf-8")
+    return load_run(path)
+
+
+@pytest.mark.parametrize("name", ["run.json", "run.json.gz"])
+def test_a_run_comes_back_as_it_was(tmp_path, name):
+    write_json(RUN, str(tmp_path / name))
+    assert load_run(tmp_path / name) == RUN
+
+
+def test_a_new_run_records_the_machine():
+    assert new_run("exec", []).machine.versions["hangdoc"] == __version__
+
+
+def test_bytes_that_are_not_utf8_are_saved_as_text(tmp_path):
+    result = hang(text="\udcff")
+    result.snapshots[0].extras["x"] = {"k\udc80": ["\ud800"]}
+    write_json(run_of(result), str(tmp_path / "run.json"))
+    (loaded,) = load_run(tmp_path / "run.json").results
+    assert loaded.name == "case\\xff"
+    assert loaded.snapshots[0].extras == {"x": {"k\\x80": ["\\ud800"]}}
+
+
+def test_a_lone_surrogate_written_by_another_tool_is_read_as_text(tmp_path):
+    assert load_text(tmp_path, TEXT.replace("déjà vu", "\\udcff")).results[0].name == "\\xff"
+
+
+@pytest.mark.parametrize("word", ["lock-inversion", "host", "hang", "bug", "likely"])
+def test_keywords_may_be_in_any_case(tmp_path, word):
+    assert load_text(tmp_path, TEXT.replace(f':"{word}"', f':"{word.upper()}"')) == RUN
+
+
+def test_fields_from_a_later_release_are_ignored(tmp_path):
+    assert load_text(tmp_path, TEXT.replace('"outcome"', '"later":[1],"outcome"')) == RUN
+
+
+def with_nested_extras(levels):
+    nested = "[" * levels + "]" * levels
+    return TEXT.replace('"root_pid"', f'"extras":{{"x":{nested}}},"root_pid"')
+
+
+def test_nesting_is_allowed_up_to_the_limit_and_strings_do_not_count(tmp_path):
+    text = with_nested_extras(MAX_NESTING - 6).replace("déjà vu", '\\\\\\"' + "[{" * 500)
+    assert load_text(tmp_path, text).results[0].snapshots[0].extras
+
+
+BROKEN = {
+    "is empty": " \n",
+    "is truncated": TEXT[:-1],
+    "is truncated: Unterminated": TEXT[:16],
+    "format 2, which is newer": '{"format": 2, "results": []}',
+    "format 7, which is newer": '{"results": "of another shape", "format": 7}',
+    'lacks a "format"': "[]",
+    "not valid JSON: Extra data at line 2": f"{TEXT}\n{TEXT}",
+    r"'stuck'.*results\[0\].outcome": TEXT.replace('"hang"', '"stuck"'),
+    "not valid JSON": TEXT.replace('"elapsed_s":1.2', '"elapsed_s":NaN'),
+    "nests deeper": with_nested_extras(MAX_NESTING - 5),
+    "nests deeper than the limit of 64": "[" * 1_000_000,
+}
+
+
+@pytest.mark.parametrize("cause", BROKEN)
+def test_a_broken_run_is_refused_with_its_file_and_cause(tmp_path, cause):
+    with pytest.raises(HangdocError, match=rf"saved\.json: .*{cause}"):
+        load_text(tmp_path, BROKEN[cause])
+
+
+def test_a_path_that_is_no_run_is_refused(tmp_path):
+    with pytest.raises(HangdocError, match="no such file or folder"):
+        load_run(tmp_path / "absent")
+    with pytest.raises(HangdocError, match="is not a saved run"):
+        load_run(tmp_path)
+
+
+def test_the_json_has_the_fields_that_scripts_rely_on(capfd):
+    write_json(RUN, "-")
+    hung, ended = json.loads(capfd.readouterr().out)["results"]
+    assert {"name", "backend", "variant", "outcome", "elapsed_s"} <= hung.keys()
+    assert hung["diagnosis"]["culprits"][0].keys() >= {"function", "file", "line"}
+    assert ended["diagnosis"] is None
