@@ -102,3 +102,9 @@ def test_updates_at_once_lose_no_entry_under_any_locale(tmp_path):
     assert [child.wait() for child in children] == [0] * 4
     entries = json.loads(baseline.read_bytes())["entries"]
     assert [entry["name"] for entry in entries] == ["é0", "é1", "é2", "é3"]
+
+
+def test_a_project_can_name_its_baseline(gate):
+    Path("pyproject.toml").write_text('[tool.hangdoc]\nbaseline = "ci/hangs.json"\n')
+    assert [gate([ok()], "--update")[0], gate([ok()])[0]] == [0, 0]
+    assert (Path("ci/hangs.json").exists(), BASELINE.exists()) == (True, False)

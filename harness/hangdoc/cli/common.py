@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hangdoc.model import Run
     from hangdoc.store import RunWriter
 
-DEFAULT_BASELINE = Path("reports/baseline.json")
+BASELINE_HELP = "`baseline` under [tool.hangdoc] in pyproject.toml, or reports/baseline.json"
 
 _DEFAULT_OUT = "(default: $HANGDOC_OUT or reports/runs)"
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -72,6 +72,12 @@ def report_file(text: str) -> str:
             f"{text!r} is no name for a report; if it is the run, put it before the options"
         )
     return text
+
+
+def default_baseline() -> Path:
+    from hangdoc.config import project_config
+
+    return project_config().baseline or Path("reports/baseline.json")
 
 
 def find_run(path: Path | None, out: Path | None) -> Path:

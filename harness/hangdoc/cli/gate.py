@@ -1,19 +1,18 @@
 """`hangdoc gate`: compare a run with a baseline, or accept it as the new one."""
 
 import argparse
-import difflib
 import math
 import os
 from pathlib import Path
 from typing import TextIO
 
 from hangdoc.cli.common import (
-    DEFAULT_BASELINE,
+    BASELINE_HELP,
     add_report_arguments,
+    default_baseline,
     find_run,
     prose_stream,
 )
-from hangdoc.errors import HangdocError
 from hangdoc.gate import (
     Baseline,
     Comparison,
@@ -31,6 +30,7 @@ from hangdoc.report.junit import gate_xml
 from hangdoc.report.markdown import gate_markdown
 from hangdoc.report.terminal import print_lines
 from hangdoc.report.text import Line, counted, status, title
+from hangdoc.spelling import check_known
 from hangdoc.store import load_run, write_output
 
 
@@ -39,8 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--baseline",
         metavar="FILE",
         type=Path,
-        default=DEFAULT_BASELINE,
-        help="default: %(default)s",
+        help=f"default: {BASELINE_HELP}",
     )
     parser.add_argument(
         "--update",
@@ -82,6 +81,7 @@ def _factor(text: str) -> float:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    arguments.baseline = arguments.baseline or default_baseline()
     path = find_run(arguments.run, arguments.out)
     run = load_run(path)
     prose = prose_stream(arguments.junit, arguments.markdown)
@@ -105,10 +105,8 @@ def _compare(baseline: Baseline, run: Run, arguments: argparse.Namespace) -> Com
     known |= {result.backend or "" for result in run.results}
     wanted = {name.strip().lower() for names in arguments.require for name in names.split(",")}
     for name in sorted(wanted - known - {"all"}):
-        near = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(name, known, 1))
-        raise HangdocError(
-            f"--require: neither the run nor the baseline has a back end {name!r}",
-            f"They have {sorted(filter(None, known))}.{near}",
+        check_known(
+            name, sorted(filter(None, known)), "back end", "--require: in the run and the baseline "
         )
     return compare(
         baseline, run, slower=arguments.slower, require=known if "all" in wanted else wanted

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 from hangdoc.cli.common import (
-    DEFAULT_BASELINE,
+    BASELINE_HELP,
     add_report_arguments,
+    default_baseline,
     find_run,
     prose_stream,
     report_file,
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--baseline",
         metavar="FILE",
         type=Path,
-        help=f"the page shows what changed against FILE (default: {DEFAULT_BASELINE}, if it fits)",
+        help=f"the page shows what changed against FILE (default: {BASELINE_HELP})",
     )
 
 
@@ -71,10 +72,10 @@ def _comparison(run: Run, path: Path | None) -> Comparison | None:
     """Nobody asked for the default baseline, so it is used only if it is about this run."""
     if path:
         return compare(load_baseline(path), run)
-    if not os.path.exists(DEFAULT_BASELINE):
-        return None
     try:
-        comparison = compare(load_baseline(DEFAULT_BASELINE), run)
+        if not os.path.exists(path := default_baseline()):
+            return None
+        comparison = compare(load_baseline(path), run)
     except HangdocError as error:
         print_lines([Line(f"hangdoc: the page shows no changes: {error.cause}")], sys.stderr)
         return None
