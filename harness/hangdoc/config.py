@@ -1,5 +1,6 @@
 """TOML files that people edit, and the `[tool.hangdoc]` table of a project's pyproject.toml."""
 
+import os
 import re
 import sys
 from dataclasses import dataclass
@@ -39,6 +40,11 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise HangdocError(f"{path}: is not valid TOML: {error}") from None
 
 
+def for_system(text: str) -> str:
+    """Text from a TOML file, such that the system gets its UTF-8 bytes under any locale."""
+    return os.fsdecode(text.encode())
+
+
 def project_config() -> ProjectConfig:
     """From the nearest pyproject.toml, here or above. Its paths are relative to that file."""
     try:
@@ -58,4 +64,4 @@ def project_config() -> ProjectConfig:
         check_known(key, ("cases", "baseline"), "key", f"{path}: [tool.hangdoc]: ")
         if not isinstance(value, str) or not value or "\0" in value:
             raise HangdocError(f"{path}: tool.hangdoc.{key} must be one path, in quotes")
-    return ProjectConfig(**{key: path.parent / value for key, value in table.items()})
+    return ProjectConfig(**{key: path.parent / for_system(value) for key, value in table.items()})

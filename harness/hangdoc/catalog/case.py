@@ -1,5 +1,6 @@
 """A reproducer, as its case.toml describes it."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,11 @@ from hangdoc.model import Expectation
 CASE_FILE = "case.toml"
 
 Variant = Literal["bug", "fixed"]
+
+
+def name_of(folder: Path) -> str:
+    """The same under any locale, since baselines record it."""
+    return os.fsencode(folder.name).decode(errors="backslashreplace")
 
 
 class Need(Struct, frozen=True):
@@ -45,7 +51,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        return self.folder.name
+        return name_of(self.folder)
 
     @property
     def file(self) -> Path:

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from hangdoc.catalog.backend import backend_name
 from hangdoc.catalog.case import CASE_FILE, Case, Need, Recipe, Variant
 from hangdoc.catalog.placeholders import names_in
-from hangdoc.config import read_toml
+from hangdoc.config import for_system, read_toml
 from hangdoc.errors import HangdocError
 from hangdoc.model import Expectation, Kind, Outcome
 from hangdoc.spelling import check_known
@@ -32,7 +32,7 @@ class _Settings(Struct):
     command: _Command = ""
     fixed_command: _Command = ""
     build: list[_Command] = []
-    env: dict[Annotated[str, Meta(pattern=r"\A[A-Za-z_]\w*\Z")], _Text] = {}
+    env: dict[Annotated[str, Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_]*\Z")], _Text] = {}
     cwd: _Text = "."
     timeout_s: _Seconds = DEFAULT_TIMEOUT_S
     idle_s: _Seconds | None = None
@@ -108,8 +108,8 @@ def _recipe(settings: _Settings, where: str) -> Recipe:
     return Recipe(
         commands=commands,
         build=build,
-        env=settings.env,
-        cwd=settings.cwd,
+        env={name: for_system(value) for name, value in settings.env.items()},
+        cwd=for_system(settings.cwd),
         timeout_s=settings.timeout_s,
         idle_s=settings.idle_s,
         expected=_expectation(settings, where),
@@ -131,7 +131,7 @@ def _words(command: str | list[str], what: str, where: str) -> list[str]:
                 f"{where}{what} has a bare {operator}, but no shell runs it",
                 "Write it as \"sh -c '...'\".",
             )
-    return words
+    return [for_system(word) for word in words]
 
 
 def _expectation(settings: _Settings, where: str) -> Expectation:

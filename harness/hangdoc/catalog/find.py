@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hangdoc.catalog.bundled import bundled_root
-from hangdoc.catalog.case import CASE_FILE, Case
+from hangdoc.catalog.case import CASE_FILE, Case, name_of
 from hangdoc.catalog.casefile import load_case
 from hangdoc.config import project_config
 from hangdoc.errors import HangdocError
@@ -32,7 +32,7 @@ def select_cases(folder: Path, names: Sequence[str] = (ALL,)) -> Selection:
     known = _case_folders(folder)
     by_lower_case = {name.lower(): name for name in known}
     wanted = []
-    for name in (name.rstrip("/") for name in names if name != ALL):
+    for name in (name_of(Path(name)) for name in names if name != ALL):
         wanted.append(name if name in known else by_lower_case.get(name.lower(), name))
         check_known(wanted[-1], [*known, ALL], "reproducer")
     chosen = dict.fromkeys(known if ALL in names else wanted)
@@ -54,7 +54,7 @@ def _case_folders(folder: Path) -> dict[str, Path]:
         raise HangdocError(
             f"{folder}: cannot be read as a folder of reproducers: {error.strerror}", start_one
         ) from None
-    found = {place.name: place for place in places if os.path.lexists(place / CASE_FILE)}
+    found = {name_of(place): place for place in places if os.path.lexists(place / CASE_FILE)}
     if not found:
         raise HangdocError(f"{folder}: none of its folders has a {CASE_FILE}", start_one)
     return found

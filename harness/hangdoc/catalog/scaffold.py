@@ -47,8 +47,8 @@ def create_case(cases: Path, name: str, command: Sequence[str]) -> Path:
         cwd=_toml_word(os.path.relpath(".", path.parent)),
     )
     try:
-        write_atomic(path, text.encode())
-    except UnicodeEncodeError:
+        write_atomic(path, os.fsencode(text).decode().encode())
+    except UnicodeError:
         raise HangdocError("the command is not valid UTF-8, which TOML requires") from None
     except OSError as error:
         raise HangdocError(f"{path}: cannot be written: {error.strerror}") from None

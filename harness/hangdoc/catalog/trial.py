@@ -14,6 +14,7 @@ from hangdoc.errors import HangdocError
 from hangdoc.model import Expectation, Outcome, Result
 from hangdoc.watch import WatchOptions, watch_command
 
+_GRACE_S = 0.5  # for a hung program to tidy up
 _device = threading.Lock()
 
 
@@ -69,6 +70,7 @@ def _watch(trial: Trial) -> Result:
         catch_crash=True,
         diagnose_failure=True,
         end_daemons=True,
+        kill_after_s=_GRACE_S,
     )
     with _device if program.exclusive else contextlib.nullcontext():
         result = watch_command(program.command, options)
