@@ -30,6 +30,6 @@ def bundled_root() -> Path:
 def support_env() -> dict[str, str]:
     """Lets a program import the modules in reproducers/support."""
     inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    folders = (bundled_root() / "reproducers" / "support", *inherited)
+    folders = [str(bundled_root() / "reproducers" / "support"), *inherited]
     # Absolute, since the program runs in its own folder.
     return {"PYTHONPATH": os.pathsep.join(os.path.abspath(folder) for folder in folders)}
