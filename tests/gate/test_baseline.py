@@ -64,6 +64,10 @@ def test_a_baseline_saved_on_windows_and_in_capitals_is_the_same(tmp_path):
     assert load_text(tmp_path, "\ufeff" + edited) == load_text(tmp_path, TEXT)
 
 
+def test_an_accent_matches_however_it_is_composed(tmp_path):
+    assert compare(load_text(tmp_path, TEXT), run_of(hang("cafe\u0301"), ok("café"))).passed
+
+
 def test_without_signatures_only_the_kind_is_checked(tmp_path):
     baseline = load_text(tmp_path, TEXT.replace(', "signatures": ["abc123"]', ""))
     assert compare(baseline, run_of(hang("café", signature="other"), ok("café"))).passed

@@ -57,7 +57,7 @@ def test_a_surprise_says_what_was_expected_and_shows_the_output():
 def test_a_run_ends_with_its_tally():
     print_run(run_of(as_expected(hang()), skipped()), file := io.StringIO())
     assert "no GPU was found" in file.getvalue()
-    assert file.getvalue().endswith("2 results: 1 hang, 1 skipped; all that ran as expected\n")
+    assert file.getvalue().endswith("2 results: 1 hang, 1 skipped; none unexpected\n")
 
 
 @pytest.mark.parametrize("file", [io.StringIO, Terminal])

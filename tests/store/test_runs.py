@@ -35,6 +35,10 @@ def test_bytes_that_are_not_utf8_are_saved_as_text(tmp_path):
     assert loaded.snapshots[0].extras == {"x": {"k\\x80": ["\\ud800"]}}
 
 
+def test_a_name_read_in_an_ascii_locale_is_saved_as_in_any_other():
+    assert encode("café".encode().decode("ascii", "surrogateescape")) == encode("café")
+
+
 def test_a_lone_surrogate_written_by_another_tool_is_read_as_text(tmp_path):
     assert load_text(tmp_path, TEXT.replace("déjà vu", "\\udcff")).results[0].name == "\\xff"
 
@@ -67,7 +71,7 @@ BROKEN = {
     'lacks a "format"': "[]",
     "not valid JSON: Extra data at line 2": f"{TEXT}\n{TEXT}",
     r"'stuck'.*results\[0\].outcome": TEXT.replace('"hang"', '"stuck"'),
-    "not valid JSON": TEXT.replace('"elapsed_s":1.2', '"elapsed_s":NaN'),
+    "NaN is not a finite number": TEXT.replace('"elapsed_s":1.2', '"elapsed_s":NaN'),
     "nests deeper": with_nested_extras(MAX_NESTING - 5),
     "nests deeper than the limit of 64": "[" * 1_000_000,
 }

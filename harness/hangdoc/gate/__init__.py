@@ -1,8 +1,7 @@
 """Compares a run with a baseline."""
 
-from hangdoc.gate.baseline import Baseline, Entry, load_baseline, locked, save_baseline
+from hangdoc.gate.baseline import Baseline, Entry, Key, key_of, load_baseline, locked, save_baseline
 from hangdoc.gate.compare import Change, Comparison, compare
-from hangdoc.gate.observe import Key, key_of
 from hangdoc.gate.update import updated
 
 __all__ = [

@@ -3,15 +3,16 @@
 import contextlib
 import fcntl
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 
 from hangdoc.errors import HangdocError
-from hangdoc.model import Kind
+from hangdoc.model import Kind, Result
 from hangdoc.store import read_text, write_output
 from hangdoc.store.documents import decode, encode
 from hangdoc.store.files import MIB
@@ -54,6 +55,21 @@ class Baseline(Struct, forbid_unknown_fields=True):
     entries: list[Entry]
 
 
+class Key(NamedTuple):
+    name: str
+    backend: str
+    variant: str
+
+    def __str__(self) -> str:
+        qualifiers = ", ".join(filter(None, (self.backend, self.variant)))
+        return f"{self.name} [{qualifiers}]" if qualifiers else self.name
+
+
+def key_of(item: Result | Entry) -> Key:
+    # An accent can be one character or two, depending on who named the folder.
+    return Key(unicodedata.normalize("NFC", item.name), item.backend or "", item.variant or "")
+
+
 def load_baseline(path: Path) -> Baseline:
     if not os.path.exists(path):
         raise HangdocError(
@@ -65,21 +81,21 @@ def load_baseline(path: Path) -> Baseline:
     seen = set()
     for entry in baseline.entries:
         entry.backend = (entry.backend or "").strip().lower() or None
-        key = (entry.name, entry.backend, entry.variant)
+        key = key_of(entry)
         if key in seen:
-            raise HangdocError(f"{path}: has two entries for {key}", "Remove one of them.")
+            raise HangdocError(f"{path}: has two entries for {str(key)!r}", "Remove one of them.")
         if not entry.outcomes.attempts:
-            raise HangdocError(f"{path}: the entry for {key} has no outcomes")
+            raise HangdocError(f"{path}: the entry for {str(key)!r} has no outcomes")
         seen.add(key)
     return baseline
 
 
 def save_baseline(baseline: Baseline, path: Path) -> None:
     """Sorted, with one entry a line, so that a change to one case is a one-line diff."""
-    entries = sorted(baseline.entries, key=lambda e: (e.name, e.backend or "", e.variant or ""))
+    entries = sorted(baseline.entries, key=key_of)
     lines = b",\n".join(b"    " + msgspec.json.format(encode(e), indent=0) for e in entries)
     data = b'{\n  "format": %d,\n  "entries": [\n%s\n  ]\n}\n' % (baseline.format, lines)
-    write_output(os.path.join(".", path) if str(path) == "-" else str(path), data)
+    write_output(os.path.join(".", path), data)
 
 
 @contextlib.contextmanager

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from hangdoc.gate.baseline import Baseline, Entry
-from hangdoc.gate.observe import Key, attempts_by_key, key_of
+from hangdoc.gate.baseline import Baseline, Entry, Key, key_of
+from hangdoc.gate.observe import attempts_by_key
 from hangdoc.gate.rules import recovery, regressions
 from hangdoc.model import Result, Run
 

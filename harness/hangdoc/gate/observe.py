@@ -2,27 +2,12 @@
 
 import statistics
 from collections import Counter
-from typing import NamedTuple
 
-from hangdoc.gate.baseline import Entry, Outcomes
+from hangdoc.gate.baseline import Entry, Key, Outcomes, key_of
 from hangdoc.model import Diagnosis, Result, Run
 
 # Below this a twin's time is mostly start-up, which says more about the machine than the code.
 SHORTEST_S = 1.0
-
-
-class Key(NamedTuple):
-    name: str
-    backend: str
-    variant: str
-
-    def __str__(self) -> str:
-        qualifiers = ", ".join(filter(None, (self.backend, self.variant)))
-        return f"{self.name} [{qualifiers}]" if qualifiers else self.name
-
-
-def key_of(item: Result | Entry) -> Key:
-    return Key(item.name, item.backend or "", item.variant or "")
 
 
 def attempts_by_key(run: Run) -> dict[Key, list[Result]]:

@@ -1,8 +1,8 @@
 """Accepts a run into the baseline."""
 
-from hangdoc.gate.baseline import Baseline
+from hangdoc.gate.baseline import Baseline, key_of
 from hangdoc.gate.compare import compare
-from hangdoc.gate.observe import attempts_by_key, entry_for, key_of
+from hangdoc.gate.observe import attempts_by_key, entry_for
 from hangdoc.model import FORMAT, Run
 
 # A twin's time is rewritten only when it moved by more than this factor, so noise makes no diff.

@@ -69,7 +69,7 @@ def tally(run: Run) -> Line:
         text += ": " + ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
     findings = sum(map(is_finding, run.results))
     if any(result.as_expected is not None for result in run.results):
-        text += f"; {findings:,} not as expected" if findings else "; all that ran as expected"
+        text += f"; {findings:,} unexpected" if findings else "; none unexpected"
     return Line(text + (" (a partial run)" if run.partial else ""), "bad" if findings else "good")
 
 

@@ -1,6 +1,7 @@
 """JSON documents with a `format` number: what saved runs and baselines have in common."""
 
 import json
+import math
 import re
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ _KEYWORD_FIELDS = frozenset({"kind", "kinds", "outcome", "variant", "confidence"
 # Fields that map the watched program's own names to its own values.
 _OPAQUE_FIELDS = frozenset({"snapshots", "details", "versions"})
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_RAW_BYTES = re.compile("[\udc80-\udcff]+")
 _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
@@ -29,7 +31,13 @@ def encode(document: object) -> bytes:
         return msgspec.json.encode(document)
     except UnicodeEncodeError:
         text = json.dumps(msgspec.to_builtins(document), ensure_ascii=False, separators=(",", ":"))
+        text = _RAW_BYTES.sub(_as_utf8, text)
         return _SURROGATE.sub(lambda found: "\\" + escape_character(found[0]), text).encode()
+
+
+def _as_utf8(raw: re.Match[str]) -> str:
+    """In an ASCII locale Python hands over even a valid UTF-8 name as raw bytes."""
+    return raw[0].encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
 def escape_character(character: str) -> str:
@@ -82,8 +90,10 @@ def _parse(path: Path, text: str) -> Any:
             fields[key] = value
         return fields
 
-    def finite(number: str) -> float:
-        return msgspec.json.decode(number, type=float)
+    def finite(spelling: str) -> float:
+        if not math.isfinite(number := float(spelling)):
+            raise ValueError(f"{spelling[:80]} is not a finite number")
+        return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
     try:
         parsed = json.loads(
@@ -91,7 +101,7 @@ def _parse(path: Path, text: str) -> Any:
         )
     except json.JSONDecodeError as error:
         raise HangdocError(f"{path}: {_syntax_fault(text, error)}") from None
-    except (ValueError, msgspec.DecodeError) as error:
+    except ValueError as error:
         raise HangdocError(f"{path}: is not valid JSON: {error}") from None
     return json.loads(encode(parsed)) if "\\ud" in text or "\\uD" in text else parsed
 
