@@ -1,0 +1,44 @@
+"""`pytest --hangdoc`: an outside process explains a hung test, even one that holds the GIL.
+
+pytest loads this module in every run, so it does nothing more until the option is given. The
+watcher process loads it too, so it does not import pytest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    import pytest
+
+_hookimpl = pluggy.HookimplMarker("pytest")
+_NAME = "hangdoc-phases"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    purpose = "explain hung tests from an outside process; budgets are pytest-timeout's"
+    parser.getgroup("hangdoc").addoption("--hangdoc", action="store_true", help=purpose)
+    parser.addini("hangdoc", purpose, type="bool", default=False)
+
+
+@_hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
+    """Before conftest.py is imported, and before pytest captures standard error."""
+    if early_config.known_args_namespace.hangdoc or early_config.getini("hangdoc"):
+        _activate(early_config)
+    yield
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """For an option that a conftest.py or xdist has set since."""
+    if config.getoption("hangdoc") and not config.pluginmanager.has_plugin(_NAME):
+        _activate(config)
+
+
+def _activate(config: pytest.Config) -> None:
+    from hangdoc.pytest_plugin.phases import Phases
+
+    config.pluginmanager.register(Phases(config), _NAME)
