@@ -30,7 +30,7 @@ class Phases:
         self._verdict: str | None = None  # of the running test, until a report carries it
         self._may_raise = False
         self._collectors: list[str] = []
-        self._debugging = False
+        self._debugging = self._ignores_debuggers = False
         self._handler_before: Any = None
         config.add_cleanup(self._finish)
         if junit := getattr(config.known_args_namespace, "xmlpath", None):
@@ -74,6 +74,7 @@ class Phases:
         self._verdict = self._deadline = None
         self._begin(item.nodeid, can_fail=True)
         yield
+        self._ignores_debuggers = False
         self._link.begin(None)
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
@@ -107,8 +108,11 @@ class Phases:
                 report.longrepr = f"{verdict}\n\n{report.longreprtext}"
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self, settings: Any) -> bool:
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool:
         """True keeps pytest-timeout from setting a timer of its own."""
+        if getattr(settings, "disable_debugger_detection", False) and self._is_debugging():
+            self._ignores_debuggers = True
+            self._begin(item.nodeid, can_fail=True)
         self._func_only = settings.func_only
         self._deadline = now() + settings.timeout
         self._link.set_budget(settings.timeout)
@@ -148,7 +152,7 @@ class Phases:
 
     def _is_debugging(self) -> bool:
         detect = getattr(self._timeouts, "is_debugging", lambda: "pydevd" in sys.modules)
-        return self._debugging or bool(detect())
+        return not self._ignores_debuggers and (self._debugging or bool(detect()))
 
     def _on_verdict(self, *_: object) -> None:
         __tracebackhide__ = True

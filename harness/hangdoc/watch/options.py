@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import signal
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from os import PathLike
 
     from hangdoc.model import Diagnosis
 
 
-@dataclass(frozen=True)
-class WatchOptions:
+class WatchOptions(NamedTuple):
+    """Not a dataclass: importing that module would add a tenth to the start-up of `exec`."""
+
     timeout_s: float | None = None
     idle_s: float | None = None  # a budget on silence
     idle_after_output: bool = False  # silence counts only from the first byte of output

@@ -11,6 +11,7 @@ import signal
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from hangdoc.errors import HangdocError
 from hangdoc.watch.keeper.family import FATAL_SIGNALS
@@ -19,7 +20,6 @@ from hangdoc.watch.options import WatchOptions
 from hangdoc.watch.output import Output
 from hangdoc.watch.signals import Forwarder
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hangdoc.model import Outcome, Result
     from hangdoc.watch.examine import Finding

@@ -2,9 +2,9 @@
 
 import errno
 import os
-import signal
 
 from . import libc
+from .quick import signal
 
 
 class Command:

@@ -1,9 +1,12 @@
 """Finds and signals the descendants of a process."""
 
 import os
-from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP
 
-FATAL_SIGNALS = frozenset({SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP})
+from .quick import signal
+
+FATAL_SIGNALS = frozenset(
+    getattr(signal, f"SIG{name}") for name in ("ABRT", "BUS", "FPE", "ILL", "SEGV", "SYS", "TRAP")
+)
 
 
 def stat_fields(pid: int) -> list[bytes]:
@@ -27,10 +30,13 @@ class Family:
         listed = set(os.listdir("/proc"))
         self._members = {pid for pid in self._members if str(pid) in listed}
         children: dict[int, list[int]] = {}
-        for name in listed - self._seen:
-            if name.isdigit() and (fields := stat_fields(int(name))):
-                children.setdefault(int(fields[1]), []).append(int(name))
-        self._seen = listed
+        new = {int(name): stat_fields(int(name)) for name in listed - self._seen if name.isdigit()}
+        for pid, fields in new.items():
+            if fields:
+                children.setdefault(int(fields[1]), []).append(pid)
+        # The children of one that ended while we read have another parent by the next look.
+        unsure = (child for pid in new if not new[pid] for child in children.get(pid, ()))
+        self._seen = listed - set(map(str, unsure))
         parents = [self._ancestor, *self._members]
         while parents:
             found = children.pop(parents.pop(), [])

@@ -7,13 +7,13 @@ Reports: started PID TIME, crashed FACTS..., untraced, exited STATUS ERRNO TIME,
 import _thread
 import os
 import select
-import signal
 import time
 
 from . import libc
 from .channel import Channel
 from .command import Command
 from .family import Family, send_signal
+from .quick import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
