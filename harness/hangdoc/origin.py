@@ -30,6 +30,10 @@ _RUNTIME_CLASS = re.compile(r"(java|javax|jdk|sun|com\.sun|kotlin|scala)\.")
 _JULIA_LIBRARY = re.compile(r"^(\./)?[\w-]+\.jl$|^\./|/share/julia/|/\.julia/|/stdlib/v\d")
 
 
+def is_system_module(path: str) -> bool:
+    return bool(_SYSTEM_MODULE.search(path))
+
+
 @lru_cache(maxsize=1 << 16)
 def is_user_code(frame: Frame) -> bool:
     if frame.language == "python":
@@ -38,7 +42,7 @@ def is_user_code(frame: Frame) -> bool:
         return frame.line is not None and not _RUNTIME_CLASS.match(frame.function or "")
     if frame.language == "julia":
         return bool(frame.file) and not _JULIA_LIBRARY.search(frame.file or "")
-    if frame.language == "native" and (not frame.module or _SYSTEM_MODULE.search(frame.module)):
+    if frame.language == "native" and (not frame.module or is_system_module(frame.module)):
         return False
     if frame.file:
         return not _SYSTEM_SOURCE.search(frame.file)

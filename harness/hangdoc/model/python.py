@@ -25,7 +25,8 @@ Primitive = Literal[
     "task",
     "timer",
     "io",
-    "lock-file",
+    "lock-file",  # polled until it goes away
+    "missing-file",  # polled until it appears
     "idle",  # a pool's thread with no work, or an event loop with nothing ready
 ]
 
@@ -61,6 +62,7 @@ class Reach(Struct, omit_defaults=True):
     objects: list[int] = []
     fds: list[int] = []
     complete: bool = True  # False when the search hit its bound
+    releases: bool = False  # it has code that releases a lock which it does not acquire
 
 
 class Activity(Struct, omit_defaults=True):
@@ -75,7 +77,7 @@ class Activity(Struct, omit_defaults=True):
     serves: int | None = None  # the pool or event loop that it works for
     reach: Reach | None = None
     endless_retry: bool = False  # its wait is in a loop with no clock, counter or way out
-    # For each of the user's frames that every sample shares, innermost first: the share of
+    # For each of the user's functions that most samples share, innermost first: the share of
     # samples in which its variables had values not seen before.
     novelty: list[float] = []
 
@@ -111,6 +113,7 @@ class Gil(Struct, omit_defaults=True):
     size: int
     holder: int | None = None
     switches: int = 0  # during the snapshot
+    holder_gone: bool = False  # it is locked, by no live thread
 
 
 class Interpreter(Struct, omit_defaults=True):
@@ -119,6 +122,7 @@ class Interpreter(Struct, omit_defaults=True):
     gil: Gil | None = None
     ever_threaded: bool = True
     tasks: list[Task] = []
+    all_tasks_found: bool = False
     backlogs: list[Backlog] = []
     raised: list[Raised] = []
     shared_locks_held: list[str] = []  # by shared id

@@ -95,7 +95,8 @@ class Process(Struct, omit_defaults=True):
     age_s: float = 0.0
     cpu_s: float = 0.0
     rss_bytes: int = 0
-    # The next two compare the start of the snapshot with its end.
+    # The next three compare the start of the snapshot with its end.
+    new_threads: bool = False
     rss_growth_bytes: int = 0
     io_bytes: int = 0
     python: Interpreter | None = None

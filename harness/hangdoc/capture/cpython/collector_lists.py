@@ -1,0 +1,34 @@
+"""Walks the garbage collector's lists, to find objects that no running frame refers to."""
+
+from collections.abc import Iterator
+
+from hangdoc.capture.cpython.interpreter import MainInterpreter
+from hangdoc.capture.deadline import Deadline
+
+_INTERPRETER_BYTES_SEARCHED = 8192
+_HEADER = 16
+_FLAG_BITS = 3
+
+
+def _list_heads(python: MainInterpreter) -> list[int]:
+    """Found by their shape, as their place has moved within a series of releases."""
+    heap, heads = python.heap, []
+    for head in range(python.address, python.address + _INTERPRETER_BYTES_SEARCHED, 8):
+        first, last = heap.field(head, 0) & ~_FLAG_BITS, heap.field(head, 8) & ~_FLAG_BITS
+        linked = heap.field(first, 8) & ~_FLAG_BITS == head == heap.field(last, 0) & ~_FLAG_BITS
+        if linked and first != head and heap.type_name(first + _HEADER):
+            heads.append(head)
+    return heads
+
+
+def tracked_objects(python: MainInterpreter, limit: int, deadline: Deadline) -> Iterator[int]:
+    """Newest first. Raises TimeoutError at the limit or the deadline."""
+    count = 0
+    for head in _list_heads(python):
+        node = python.heap.field(head, 8) & ~_FLAG_BITS
+        while node and node != head:
+            count += 1
+            if count > limit or (count % 1024 == 0 and deadline.passed):
+                raise TimeoutError
+            yield node + _HEADER
+            node = python.heap.field(node, 8) & ~_FLAG_BITS

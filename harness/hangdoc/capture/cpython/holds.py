@@ -1,0 +1,98 @@
+"""Finds the locks that a stack of frames has taken. A plain Lock records no owner itself."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from hangdoc.capture.cpython.frames import PyFrame
+from hangdoc.capture.cpython.interpreter import MainInterpreter
+from hangdoc.capture.cpython.layout import BODY, METHOD_SELF
+from hangdoc.capture.cpython.naming import name_of
+from hangdoc.capture.cpython.syntax import Syntax
+from hangdoc.model.python import Hold
+
+LOCK, RLOCK, SHARED_LOCK = "_thread.lock", "_thread.RLock", "_multiprocessing.SemLock"
+_SHARED_LOCK_COUNT = 32
+_MAX_WRAPPING = 4
+
+How = Literal["with", "acquire", "released"]
+
+
+def shared_lock_held(python: MainInterpreter, lock: int) -> str | None:
+    """The shared id of a multiprocessing lock, if this process has taken it."""
+    count = python.heap.field(lock, _SHARED_LOCK_COUNT) & 0xFFFFFFFF
+    return python.target.shared_id(python.heap.field(lock, BODY)) if 0 < count < 2**31 else None
+
+
+class HoldFinder:
+    def __init__(self, python: MainInterpreter, syntax: Syntax) -> None:
+        self._python, self._heap, self._syntax = python, python.heap, syntax
+
+    def _locks_in(self, manager: int, how: How, depth: int = 0) -> Iterator[tuple[int, How]]:
+        """The locks that entering or acquiring `manager` takes."""
+        heap = self._heap
+        if depth > _MAX_WRAPPING or not heap.type_name(manager):
+            return
+        if heap.is_a(manager, LOCK, RLOCK, SHARED_LOCK):
+            yield manager, how
+            return
+        attributes = heap.attributes(manager)
+        if heap.is_a(manager, "Condition", "SemLock"):
+            inner = attributes.get("_lock") or attributes.get("_semlock", 0)
+            yield from self._locks_in(inner, how, depth + 1)
+        elif heap.is_a(manager, "Semaphore", "Lock"):  # written in Python: threading's, asyncio's
+            yield manager, how
+        elif heap.is_a(manager, "_BaseExitStack"):
+            for entry in heap.items(attributes.get("_exit_callbacks", 0)):
+                for callback in heap.items(entry)[1:]:
+                    yield from self._locks_in(heap.field(callback, METHOD_SELF), how, depth + 1)
+        elif frame := self._python.frames.suspended(attributes.get("gen", 0)):
+            yield from ((hold.object, hold.how) for hold in self._of_frame(frame, depth + 1))
+        elif depth == 0 or how == "with":
+            # Some other class, whose __enter__ or acquire() presumably takes the lock it keeps.
+            for value in attributes.values():
+                if heap.is_a(value, LOCK, RLOCK):
+                    yield value, "acquire"
+
+    def _of_frame(self, frame: PyFrame, depth: int = 0) -> list[Hold]:
+        holds = [
+            self._hold(lock, manager, how, frame, site.line or 0)
+            for manager, site in frame.context_managers()
+            for lock, how in self._locks_in(manager, "with", depth)
+        ]
+        by_hand = {"acquire", "release"} & set(frame.code.names)
+        if not by_hand or frame.code.file.endswith("/threading.py"):
+            return holds
+        for call in self._syntax.lock_calls(frame.frame):
+            manager = frame.resolve(call.expression)
+            for lock, _ in self._locks_in(manager, "acquire", depth):
+                if call.acquires:
+                    holds.append(self._hold(lock, manager, "acquire", frame, call.line))
+                    continue
+                holds = [hold for hold in holds if hold.object != lock or hold.how != "acquire"]
+                for hold in holds:
+                    if hold.object == lock and (hold.site.line or 0) < call.line:
+                        hold.how = "released"
+        return holds
+
+    def _hold(self, lock: int, manager: int, how: How, frame: PyFrame, line: int) -> Hold:
+        site = frame.at_line(line)
+        name = name_of(
+            (manager,) if manager == lock else (lock, manager), [frame], self._syntax, site
+        )
+        hold = Hold(lock, site, how, name)
+        if self._heap.is_a(lock, SHARED_LOCK):
+            hold.shared_id = shared_lock_held(self._python, lock)
+        return hold
+
+    def of_stack(self, stack: list[PyFrame]) -> list[Hold]:
+        """Innermost first."""
+        # Condition.wait gives its lock up until it has woken and taken it back.
+        given_up = {
+            lock
+            for frame in stack
+            if frame.runs(".py", "wait") and self._heap.is_a(frame.resolve("self"), "Condition")
+            for lock, _ in self._locks_in(frame.resolve("self"), "with")
+        }
+        return [
+            hold for frame in stack for hold in self._of_frame(frame) if hold.object not in given_up
+        ]

@@ -1,0 +1,156 @@
+"""Threads that run or keep waking: spinning in one place, polling, or getting somewhere."""
+
+import re
+from collections import Counter
+
+from hangdoc.model import Confidence, Frame
+from hangdoc.origin import user_frames
+from hangdoc.runtimes.kernel import is_sleep
+from hangdoc.runtimes.scene import Actor, Scene, source_line
+from hangdoc.runtimes.wait import Cause, Order, Wait
+
+ORDER = Order.ACTIVITY
+
+_LEAST_SAMPLES = 3
+_SHARE_OF_A_CONTENDED_GIL = 0.04
+_FRESH = 0.8  # novelty from which a function's state counts as ever new
+_MAX_FUNCTIONS_IN_A_LOOP = 4
+_RECENT_OUTPUT_S = 2.0
+_REGEX_ENGINE = re.compile(r"sre_|_sre|pcre|regex|^re\b")
+_BARE_WHILE = re.compile(r"^\s*while\b(?!\s*\(?\s*(true|1)\b)(?!.*(time|now|clock|\+\+|--)).*")
+_BARE_SLEEP = re.compile(r"[\s{)][\w:]*sleep\w*\(.*\);\s*\}?\s*$")
+
+
+def _stacks(actor: Actor) -> list[list[Frame]]:
+    """Of the user's frames, or of all named ones where the program has none of the user's."""
+    samples = actor.thread.samples
+    if any(user_frames(sample) for sample in samples):
+        return [user_frames(sample) for sample in samples]
+    return [
+        [f for f in sample if f.function and not f.module_name.startswith("libc.")]
+        for sample in samples
+    ]
+
+
+def _loop_function(stacks: list[list[Frame]]) -> Frame | None:
+    """The innermost function that is in every sample, at its most frequent line."""
+    for frame in stacks[0]:
+        seen = [
+            next((f for f in s if (f.function, f.module) == (frame.function, frame.module)), None)
+            for s in stacks
+        ]
+        if all(seen):
+            return Counter(seen).most_common(1)[0][0]
+    return None
+
+
+def _shows_progress(actor: Actor, novelty: list[float]) -> bool:
+    silent_s = actor.snapshot.silent_s
+    if (
+        actor.snapshot.output_tail
+        and silent_s is not None
+        and silent_s < min(_RECENT_OUTPUT_S, (actor.snapshot.elapsed_s or 0) / 4)
+    ):
+        return not (novelty and max(novelty) == 0)
+    if actor.process.io_bytes and not (novelty and max(novelty) < _FRESH):
+        return True
+    # A function and its caller that both keep changing: calls return, and new ones are made.
+    return len(novelty) > 1 and min(novelty[:2]) >= _FRESH
+
+
+def _spin(actor: Actor) -> Wait | None:
+    stacks = [stack for stack in _stacks(actor) if stack]
+    novelty = actor.activity.novelty if actor.activity else []
+    loop = _loop_function(stacks) if len(stacks) >= _LEAST_SAMPLES else None
+    leaves = Counter(stack[0].function for stack in stacks)
+    if loop is None or len(leaves) > _MAX_FUNCTIONS_IN_A_LOOP or _shows_progress(actor, novelty):
+        return None
+    lines = {stack[0].line for stack in stacks}
+    tops = [frame for sample in actor.thread.samples for frame in sample[:4]]
+    confidence: Confidence = "likely"
+    advice = (
+        "Check the loop's exit: an end of file or an error that it retries, or a flag that "
+        "another thread sets without an atomic or a lock."
+    )
+    notes = []
+    if any(_REGEX_ENGINE.search(frame.function or "") for frame in tops):
+        advice = (
+            "A regular expression is backtracking: remove nested repeats such as (a+)+, or make "
+            "them possessive."
+        )
+    elif _inside_one_library_call(actor) or (
+        novelty[0] >= _FRESH
+        if novelty and loop.language == "python"
+        else len(lines) > 3 or len(leaves) > 1
+    ):
+        confidence = "unknown"
+        notes = ["A long computation looks the same from outside: give it more time to tell."]
+    summary = (
+        f"{actor.label} burns CPU in {loop}: it was there in all {len(stacks)} samples, with no "
+        "sign of progress."
+    )
+    culprits = [loop, *(stack[0] for stack in stacks)]
+    cause = Cause(
+        "busy-loop", summary, advice, confidence, user_frames(culprits), _bare(loop), notes=notes
+    )
+    return Wait("the end of its loop", "time", polls=True, inferred=True, cause=cause)
+
+
+def _bare(frame: Frame) -> str:
+    return (frame.function or frame.module_name).rpartition(".")[2]
+
+
+def _inside_one_library_call(actor: Actor) -> bool:
+    tops = [sample[0] for sample in actor.thread.samples]
+    return all("-packages/" in (top.module or "") for top in tops)
+
+
+def _polls_natively(actor: Actor) -> bool:
+    """`while (!flag) sleep();` with nothing else in the loop."""
+    site = actor.site
+    if (
+        site is None
+        or site.language != "native"
+        or not _BARE_SLEEP.search(source_line(actor, site))
+    ):
+        return False
+    here, above, below = (source_line(actor, site, offset) for offset in (0, -1, 1))
+    alone = "{" not in above or below.strip() == "}"
+    return bool(_BARE_WHILE.match(here) or (_BARE_WHILE.match(above) and alone))
+
+
+def _poll(actor: Actor, scene: Scene) -> Wait:
+    wait = Wait(
+        "a condition that it polls",
+        "condition",
+        signallers=[scene.everyone(actor.family)],
+        polls=True,
+        inferred=True,
+    )
+    python = actor.process.python
+    if len(scene.everyone(actor.family)) == 1 and not (python and python.ever_threaded):
+        summary = (
+            f"{actor.label} polls{actor.where}, and nothing in the program is left to change what "
+            "it looks at."
+        )
+        advice = "Check what the loop waits for, and give it a deadline."
+        wait.cause = Cause("busy-loop", summary, advice, "unknown")
+    return wait
+
+
+def explain(actor: Actor, scene: Scene) -> Wait | None:
+    thread, python = actor.thread, actor.process.python
+    if actor.task:
+        return None
+    takes_turns = bool(
+        python
+        and python.gil
+        and python.gil.switches
+        and thread.cpu_share >= _SHARE_OF_A_CONTENDED_GIL
+    )
+    if actor.is_busy or takes_turns:
+        return _spin(actor)
+    if not (thread.syscall and is_sleep(thread.syscall)) or actor.awaits:
+        return None
+    retries = actor.activity.endless_retry if actor.activity else False
+    return _poll(actor, scene) if retries or _polls_natively(actor) else None

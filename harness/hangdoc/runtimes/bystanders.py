@@ -1,0 +1,68 @@
+"""Narrows down who could end a wait that has no owner."""
+
+from collections.abc import Iterable, Sequence
+
+from hangdoc.runtimes.scene import Actor, Family, Scene
+
+
+def does_users_work(actor: Actor) -> bool:
+    """False for a library's own helper thread that is just sitting there."""
+    if actor.user_frames or actor.is_busy or actor.activity or actor is actor.family.main:
+        return True
+    return actor.thread.truncated or not actor.frames
+
+
+def workers(family: Family, scene: Scene) -> list[Actor]:
+    return scene.once(
+        ("workers", family), lambda: [a for a in family.threads if does_users_work(a)]
+    )
+
+
+def unknown_reach(family: Family, scene: Scene) -> list[Actor]:
+    """Those that could get to anything, for all we know."""
+
+    def find() -> list[Actor]:
+        return [
+            actor
+            for actor in (*workers(family, scene), *family.tasks)
+            if not (actor.activity and actor.activity.reach and actor.activity.reach.complete)
+        ]
+
+    return scene.once(("unknown reach", family), find)
+
+
+def known_to_reach(objects: Iterable[int], family: Family, scene: Scene) -> list[Actor]:
+    def index() -> dict[int, list[Actor]]:
+        reached: dict[int, list[Actor]] = {}
+        for actor in (*family.threads, *family.tasks):
+            # An idle event loop does nothing itself: its tasks and its backlog speak for it.
+            if actor.awaits and actor.awaits.type == "event loop":
+                continue
+            for address in (
+                actor.activity.reach.objects if actor.activity and actor.activity.reach else ()
+            ):
+                reached.setdefault(address, []).append(actor)
+        return reached
+
+    reached = scene.once(("reach", family), index)
+    return list(dict.fromkeys(actor for address in objects for actor in reached.get(address, ())))
+
+
+def may_reach(objects: Iterable[int], family: Family, scene: Scene) -> list[Sequence[Actor]]:
+    return [known_to_reach(objects, family, scene), unknown_reach(family, scene)]
+
+
+def may_use_descriptors(fds: frozenset[int], family: Family, scene: Scene) -> list[Actor]:
+    def could(actor: Actor) -> bool:
+        reach = actor.activity.reach if actor.activity else None
+        # Any code can print, and native code can use any descriptor.
+        if reach is None or not reach.complete or min(fds) <= 2 or actor is family.main:
+            return True
+        return bool(fds.intersection(reach.fds)) or any(
+            f.language == "native" for f in actor.user_frames
+        )
+
+    return scene.once(
+        ("descriptors", family, fds),
+        lambda: [a for a in (*workers(family, scene), *family.tasks) if could(a)],
+    )

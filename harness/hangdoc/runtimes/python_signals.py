@@ -1,0 +1,175 @@
+"""Python's waits for another thread: joins, futures, queues, events and conditions."""
+
+from hangdoc.model.python import Awaited, Backlog
+from hangdoc.runtimes.bystanders import may_reach
+from hangdoc.runtimes.descriptors import wait_on_descriptors
+from hangdoc.runtimes.scene import Actor, Family, Scene
+from hangdoc.runtimes.wait import Holder, Order, Wait
+
+ORDER = Order.LANGUAGE + 1
+
+_WANTED = {
+    "queue-get": "an item from {}",
+    "queue-put": "room in {}",
+    "queue-join": "task_done() on {}",
+    "event": "{} to be set",
+    "condition": "a notify on {}",
+    "semaphore": "{}",
+    "barrier": "the other parties of {}",
+    "future": "the result of {}",
+    "pool-result": "the result of {}",
+    "idle": "work",
+}
+_ADVICE = {
+    "queue-get": "Have the producer send its end marker in a `finally` block, one for each "
+    "consumer, and pass its errors on.",
+    "queue-put": "Keep a consumer alive until the producer is done, or drain the queue before "
+    "joining the producer.",
+    "queue-join": "Call task_done() in a `finally` block, and keep a consumer alive for every item.",
+    "condition": "Wait in a loop that tests the state (wait_for), and call notify_all() whenever "
+    "the state changes: a notify that comes first is lost.",
+    "barrier": "Call abort() on the barrier when a party fails, and check its number of parties.",
+    "pool-result": "If a worker died, its task is lost for good: use "
+    "concurrent.futures.ProcessPoolExecutor, which raises BrokenProcessPool.",
+}
+_POOL_ADVICE = (
+    "Do not wait inside a pool for other work on the same pool: submit the inner work to a second "
+    "pool, run it inline, or collect the results outside."
+)
+LOOP_ADVICE = (
+    "Do not block the event loop's own thread: await the result (asyncio.wrap_future), or move "
+    "the blocking call to a worker with asyncio.to_thread."
+)
+
+
+def servers(family: Family, scene: Scene) -> dict[int, list[Actor]]:
+    """The threads of each pool and event loop."""
+
+    def index() -> dict[int, list[Actor]]:
+        found: dict[int, list[Actor]] = {}
+        for actor in family.threads:
+            if actor.activity and actor.activity.serves:
+                found.setdefault(actor.activity.serves, []).append(actor)
+        return found
+
+    return scene.once(("servers", family), index)
+
+
+def backlogs_reaching(objects: list[int], family: Family) -> list[Backlog]:
+    backlogs = family.process.python.backlogs if family.process.python else []
+    return [b for b in backlogs if b.size and not set(objects).isdisjoint(b.reach.objects)]
+
+
+def is_idle_loop(actor: Actor) -> bool:
+    return actor.awaits is not None and actor.awaits.type == "event loop"
+
+
+def _join(actor: Actor, awaited: Awaited) -> Wait | None:
+    if awaited.type == "shutdown":
+        running = [
+            other
+            for other in actor.family.threads
+            if other is not actor
+            and other.activity
+            and other.activity.name
+            and not other.activity.daemon
+        ]
+        resource = "the threads that must end before Python exits"
+        return (
+            Wait(resource, "join", [Holder(other) for other in running], inferred=True)
+            if running
+            else None
+        )
+    joined = actor.family.thread(awaited.owner)
+    return Wait(joined.label, "join", [Holder(joined)]) if joined else None
+
+
+def _running(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait | None:
+    def index() -> dict[int, Actor]:
+        return {f: a for a in actor.family.threads if a.activity for f in a.activity.runs}
+
+    runners = scene.once(("runners", actor.family), index)
+    holders = [Holder(runners[future]) for future in awaited.objects if future in runners]
+    if not holders:
+        return None
+    # futures.wait() and as_completed() may be content with the first of several.
+    several = len(awaited.objects) > 1
+    return Wait(
+        wanted,
+        "work",
+        holders,
+        any_holder=several,
+        inferred=several,
+        drains=True,
+        advice=_POOL_ADVICE,
+    )
+
+
+def _input_may_signal(actor: Actor, awaited: Awaited, scene: Scene) -> bool:
+    """A protocol's callback, which is no task, may signal it when the loop next has input."""
+    loops = scene.once(
+        ("loops", actor.family), lambda: [*filter(is_idle_loop, actor.family.threads)]
+    )
+    for loop in loops:
+        call, reach = loop.thread.syscall, loop.activity.reach if loop.activity else None
+        reaches = (
+            reach is None
+            or not reach.complete
+            or not set(awaited.objects).isdisjoint(reach.objects)
+        )
+        if (
+            call
+            and reaches
+            and wait_on_descriptors(loop, call.reads, call.writes, scene, several=True)
+        ):
+            return True
+    return False
+
+
+def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
+    family = actor.family
+    wait = Wait(
+        wanted, "condition", idle=awaited.primitive == "idle", advice=_ADVICE.get(awaited.primitive)
+    )
+    futex = actor.thread.futex
+    if actor.task is None and (futex is None or futex.shared_id):  # it crosses processes
+        wait.signallers = [scene.everyone(family)]
+        return wait
+    wait.signallers = may_reach(awaited.objects, family, scene)
+    wait.conceivable = [family.threads]
+    for backlog in backlogs_reaching(awaited.objects, family):
+        threads = servers(family, scene).get(backlog.server, [])
+        if backlog.type == "loop" and all(is_idle_loop(thread) for thread in threads):
+            return Wait(
+                wanted, "time", timeout_s=0, inferred=True
+            )  # a timer of the loop's will do it
+        if not wait.idle:
+            wait.holders = [Holder(thread) for thread in threads]
+            wait.any_holder = wait.drains = wait.inferred = True
+            is_loop = backlog.type == "loop"
+            wait.via, wait.advice = ("runtime", LOOP_ADVICE) if is_loop else ("work", _POOL_ADVICE)
+            behind = (
+                "the event loop, and only its thread"
+                if is_loop
+                else "the pool, and only a free worker"
+            )
+            wait.sentence = (
+                f"{actor.label} waits for {wanted}{actor.where}. That work is queued on {behind} "
+                "can start it."
+            )
+    if not wait.holders and _input_may_signal(actor, awaited, scene):
+        wait.timeout_s = 0
+    return wait
+
+
+def explain(actor: Actor, scene: Scene) -> Wait | None:
+    awaited = actor.awaits
+    if awaited is None or is_idle_loop(actor):
+        return None
+    if awaited.primitive == "join":
+        return _join(actor, awaited)
+    if awaited.primitive not in _WANTED:
+        return None
+    article = "an" if awaited.type[:1] in "AEIOU" else "a"
+    wanted = _WANTED[awaited.primitive].format(awaited.name or f"{article} {awaited.type}")
+    return _running(actor, awaited, wanted, scene) or _signal(actor, awaited, wanted, scene)

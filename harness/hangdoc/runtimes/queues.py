@@ -1,0 +1,74 @@
+"""What CUDA, OpenCL and SYCL share: a queue cannot drain while one of its callbacks runs."""
+
+import re
+
+from hangdoc.model import Frame
+from hangdoc.runtimes.scene import Actor, Scene
+from hangdoc.runtimes.wait import Holder, Wait
+
+_PYTHON_CALLBACK_GLUE = re.compile(r"_ctypes|_cffi|libffi")
+
+
+def called_back(actor: Actor, driver: re.Pattern[str]) -> bool:
+    """Whether the driver called out of itself, into the user's code or into Python."""
+    inside = [i for i, frame in enumerate(actor.frames) if driver.match(frame.module_name)]
+    above = actor.frames[: inside[-1]] if inside else []
+    return any(
+        frame in actor.user_frames
+        or frame.language == "python"
+        or _PYTHON_CALLBACK_GLUE.match(frame.module_name)
+        or (frame.function or "").startswith("PyGILState_")
+        for frame in above
+    )
+
+
+def driver_call(actor: Actor, driver: re.Pattern[str]) -> Frame | None:
+    """The driver's entry point, if that is what the user's code is inside."""
+    frames = [frame for frame in actor.library_top if driver.match(frame.module_name)]
+    if not frames or not actor.user_frames:
+        return None
+    return next((frame for frame in reversed(frames) if frame.function), frames[-1])
+
+
+def wait_behind_callbacks(
+    actor: Actor, call: str, queue: str, driver: re.Pattern[str], scene: Scene
+) -> Wait | None:
+    """`queue` is the runtime's word for it, such as "stream"."""
+    callbacks = scene.once(
+        ("callbacks", actor.family, driver),
+        lambda: [other for other in actor.family.threads if called_back(other, driver)],
+    )
+    if not callbacks:
+        return None
+    holder = actor if actor in callbacks else callbacks[0]
+    name = holder.user_frames[-1].function if holder.user_frames else None
+    callback = f"its callback {name}" if name else "a callback"
+    if holder is actor:
+        sentence = (
+            f"{actor.label} calls {call}{actor.where}, but the {queue} cannot drain until this "
+            "very callback returns."
+        )
+        advice = (
+            f"Do not wait for the {queue} in its callback: signal another thread, and let that "
+            "one wait."
+        )
+    else:
+        sentence = (
+            f"{actor.label} waits in {call}{actor.where}. The {queue} cannot drain until "
+            f"{callback} returns."
+        )
+        advice = (
+            f"Release what {name or 'the callback'} waits for before you call {call}, or hand the "
+            "callback's work to another thread."
+        )
+    holders = [Holder(holder)] if holder is actor else [Holder(other) for other in callbacks]
+    return Wait(
+        f"the {queue}",
+        "runtime",
+        holders,
+        inferred=True,
+        polls=True,
+        drains=True,
+        sentence=sentence,
+        advice=advice,
+    )
