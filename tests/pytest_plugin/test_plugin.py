@@ -1,0 +1,200 @@
+"""Real pytest processes, with tests that really hang."""
+
+import os
+import subprocess
+import sys
+from textwrap import dedent
+from xml.etree import ElementTree
+
+import pytest
+from hangdoc.store import latest_run, load_run
+from targets import KNOT, PATIENCE_S, running
+
+# PyDLL keeps the GIL through the join, and the thread that is joined needs it.
+GIL_KNOT = """
+import ctypes
+
+def join_holding_the_gil():
+    libc = ctypes.PyDLL(None)
+    callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(lambda _: time.sleep(0.1))
+    thread = ctypes.c_ulong()
+    libc.pthread_create(ctypes.byref(thread), None, callback, None)
+    libc.pthread_join(thread, None)
+"""
+PYTEST = [sys.executable, "-m", "pytest", "--junitxml=junit.xml", "-p", "no:cacheprovider"]
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST", "HANGDOC"))}
+        self.write("pytest.ini", "[pytest]")
+
+    def write(self, name, *sources):
+        (self.folder / name).write_text("\n".join(map(dedent, sources)))
+
+    def write_tests(self, *sources):
+        self.write("test_it.py", "import os, subprocess, threading, time, pytest", *sources)
+
+    def run(self, *flags):
+        done = subprocess.run(
+            [*PYTEST, *flags],
+            cwd=self.folder,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=PATIENCE_S,
+        )
+        print(done.stdout)
+        return done
+
+    def junit(self):
+        """For each test's name, the text of its failures and errors."""
+        found = {}
+        for case in ElementTree.parse(self.folder / "junit.xml").iter("testcase"):
+            faults = [fault.text for fault in case if fault.tag in ("failure", "error")]
+            found[case.get("name")] = found.get(case.get("name"), "") + "".join(faults)
+        return found
+
+    def saved(self):
+        run = load_run(latest_run(self.folder / "reports/runs"))
+        return {result.name.rpartition("::")[2]: result for result in run.results}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def test_it_is_inert_without_the_option(project):
+    project.write_tests("import sys\ndef test(): assert 'hangdoc.watch' not in sys.modules")
+    assert project.run().returncode == 0
+    assert not (project.folder / "reports").exists()
+
+
+def test_the_ini_option_saves_a_run_with_every_outcome(project):
+    project.write("pytest.ini", "[pytest]\nhangdoc = true")
+    project.write_tests("""
+        def test_no_stray_child():
+            with pytest.raises(ChildProcessError):
+                os.wait()
+        def test_fails(): assert False
+        @pytest.mark.skip
+        def test_skipped(): pass
+    """)
+    assert project.run().returncode == 1
+    assert [result.outcome for result in project.saved().values()] == ["ok", "failed", "skipped"]
+
+
+@pytest.mark.parametrize("xdist", [[], ["-n", "1"]], ids=["alone", "xdist"])
+def test_a_knot_that_holds_the_gil_is_named_in_junit(project, xdist):
+    project.write_tests(
+        GIL_KNOT,
+        """
+        def test_before(): pass
+        def test_stuck(): join_holding_the_gil()
+        def test_after(): pass
+        """,
+    )
+    done = project.run("--hangdoc", "--timeout=600", *xdist)
+    junit = project.junit()
+    assert done.returncode == 1
+    assert "gil-inversion (proven)" in done.stdout
+    assert "gil-inversion (proven)" in junit.pop("test_stuck")
+    assert junit == ({"test_before": "", "test_after": ""} if xdist else {"test_before": ""})
+    assert project.saved()["test_stuck"].diagnosis.kind == "gil-inversion"
+
+
+def test_the_run_goes_on_after_a_knot_that_can_be_interrupted(project):
+    project.write_tests("""
+        @pytest.fixture
+        def stuck():
+            lock = threading.Lock()
+            with lock, lock:
+                yield
+        def test_fixture(stuck): pass
+        def test_swallows():
+            lock = threading.Lock()
+            with pytest.raises(BaseException), lock, lock:
+                pass
+        def test_after(): pass
+    """)
+    assert project.run("--hangdoc").returncode == 1
+    junit = project.junit()
+    assert "self-deadlock" in junit["test_fixture"]
+    assert "self-deadlock" in junit["test_swallows"]
+    assert junit["test_after"] == ""
+
+
+def test_a_markers_budget_ends_the_tests_children_but_not_a_shared_server(project):
+    project.write_tests("""
+        children = []
+        @pytest.fixture(scope="module")
+        def server():
+            with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+                yield process
+        @pytest.mark.timeout(1, func_only=True)
+        def test_slow(server):
+            children.append(subprocess.Popen(["sleep", "600"]))
+            time.sleep(600)
+        def test_after(server):
+            assert children[0].wait() == -9
+            assert server.poll() is None
+    """)
+    project.run("--hangdoc")
+    junit = project.junit()
+    assert "past its budget of 1 s" in junit["test_slow"]
+    assert junit["test_after"] == ""
+    assert project.saved()["test_slow"].outcome == "hang"
+
+
+def test_a_hang_in_collection(project):
+    project.write_tests("lock = threading.Lock()\nwith lock, lock: pass")
+    project.write("test_other.py", "def test_other(): pass")
+    assert project.run("--hangdoc", "--continue-on-collection-errors").returncode == 1
+    junit = project.junit()
+    assert "self-deadlock" in junit["test_it"]
+    assert junit["test_other"] == ""
+
+
+def test_a_hang_in_conftest(project):
+    project.write("conftest.py", KNOT, "tangle()")
+    done = project.run("--hangdoc")
+    assert done.returncode == 1
+    assert "lock-inversion" in done.stdout
+    assert "lock-inversion" in project.junit()["start-up"]
+
+
+@pytest.mark.parametrize("xdist", [[], ["-n", "1"]], ids=["alone", "xdist"])
+def test_a_hang_at_exit_is_added_to_pytests_own_report(project, xdist):
+    project.write_tests(
+        GIL_KNOT, "import atexit\ndef test_passes(): atexit.register(join_holding_the_gil)"
+    )
+    done = project.run("--hangdoc", *xdist)
+    junit = project.junit()
+    assert done.returncode == 1
+    assert "gil-inversion" in done.stdout
+    assert junit["test_passes"] == ""
+    assert "gil-inversion" in junit["interpreter exit"]
+
+
+def test_it_stands_down_under_a_debugger(project):
+    project.write_tests("""
+        @pytest.mark.timeout(3, func_only=True)
+        def test_debugged():
+            breakpoint()
+    """)
+    with running([*PYTEST, "--hangdoc"], cwd=project.folder, env=project.env) as process:
+        output, _ = process.communicate(b"time.sleep(4.5)\ncontinue\n", PATIENCE_S)
+    assert process.returncode == 0, output
+
+
+def test_the_watcher_ends_with_a_killed_pytest_and_cleans_up(project, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("scratch")
+    project.write_tests("def test(): os.kill(os.getpid(), 9)")
+    project.env["TMPDIR"] = str(scratch)
+    # The watcher holds standard error, so this returns only once it has ended.
+    assert project.run("--hangdoc").returncode == -9
+    assert not list(scratch.iterdir())

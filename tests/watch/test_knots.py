@@ -1,0 +1,93 @@
+"""When a probe is worth its cost. The tree is real; the probe only counts its calls."""
+
+import time
+
+import pytest
+from hangdoc.model import Diagnosis, Snapshot
+from hangdoc.watch import knots
+from hangdoc.watch.examine import Finding
+from hangdoc.watch.sweep import Sweep
+from targets import python, running
+
+
+class Watched:
+    def __init__(self, process, probe="unknown", full="unknown"):
+        self.depths = []
+        self.confidence = {"probe": probe, "full": full}
+        self.process = process
+        self.sweep = Sweep(lambda: {process.pid})
+        self.finder = knots.KnotFinder(process.pid, self.examine, None)
+
+    def examine(self, depth):
+        self.depths.append(depth)
+        diagnosis = Diagnosis("lock-inversion", self.confidence[depth], "", [], [], "", "same")
+        diagnosis.holds_main_thread = True
+        return Finding(Snapshot(0, []), diagnosis)
+
+    def step(self):
+        """Let the program take one step, and watch until it has come to rest."""
+        self.process.stdin.write(b"\n")
+        self.process.stdin.flush()
+        self.process.stdout.readline()
+        main = (self.process.pid, self.process.pid)
+        while knots._read_wait(main) is None:
+            time.sleep(0.001)
+        found = []
+        for _ in range(4):
+            self.sweep.look()
+            found.append(self.finder.check(self.sweep))
+        self.sweep.close()
+        return next(filter(None, found), None)
+
+
+@pytest.fixture
+def echo():
+    with running(["cat"]) as process:
+        yield process
+
+
+def test_each_new_untimed_wait_is_probed_once(echo):
+    watched = Watched(echo)
+    watched.step()
+    watched.step()
+    assert watched.depths == ["probe", "probe"]
+
+
+@pytest.mark.parametrize("wait", ["time.sleep(600)", "os.waitpid(child, 0)"])
+def test_deadlines_and_child_waits_are_not_probed(wait):
+    program = f"import os, time; child = os.fork() or time.sleep(600); input(); print(); {wait}"
+    with running(python(program)) as process:
+        watched = Watched(process)
+        watched.step()
+    assert watched.depths == []
+
+
+def test_probes_stop_when_their_cpu_is_spent(echo, monkeypatch):
+    class Clock:
+        """Every reading of the CPU time costs 0.1 s."""
+
+        now = 0.0
+
+        def monotonic(self):
+            return self.now
+
+        def process_time(self):
+            self.now += 0.1
+            return self.now
+
+    monkeypatch.setattr(knots, "time", clock := Clock())
+    watched = Watched(echo)
+    for _ in range(20):
+        watched.step()
+    spent = len(watched.depths)
+    assert 0 < spent < 10
+    clock.now += 3600
+    watched.step()
+    assert len(watched.depths) == spent + 1
+
+
+def test_a_knot_ends_nothing_unless_the_full_snapshot_agrees(echo):
+    watched = Watched(echo, probe="proven", full="likely")
+    assert [watched.step() for _ in range(4)] == [None] * 4
+    assert watched.depths.count("full") == 2
+    assert Watched(echo, probe="proven", full="proven").step()

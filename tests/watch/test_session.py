@@ -1,0 +1,170 @@
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hangdoc.errors import HangdocError
+from hangdoc.watch import WatchOptions, watch_command
+from targets import KNOT, compile_c, ends, is_alive, python
+
+
+def watch(argv, **options):
+    return watch_command(argv, WatchOptions(**options))
+
+
+def test_a_command_that_ends_has_no_diagnosis(tmp_path):
+    script = 'cat; echo "$WORD"; pwd >&2; exit 3'
+    result = watch(["sh", "-c", script], cwd=tmp_path, env={"WORD": "caf\udce9"})
+    assert (result.outcome, result.exit_status, result.diagnosis) == ("failed", 3, None)
+    assert result.output_tail == f"caf\ufffd\n{tmp_path}\n"
+
+
+def test_many_threads_may_watch_at_once_and_leak_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    before = os.listdir("/proc/self/fd")
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda n: watch(["sh", "-c", f"echo {n}; exit {n}"]), range(8)))
+    assert [(r.exit_status, r.output_tail) for r in results] == [(n, f"{n}\n") for n in range(8)]
+    assert os.listdir("/proc/self/fd") == before
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("argv", "options"),
+    [([], {}), (["a\0"], {}), (["true"], {"cwd": "/nowhere"}), (["true"], {"timeout_s": -1})],
+)
+def test_bad_input_is_refused(argv, options):
+    with pytest.raises(HangdocError):
+        watch(argv, **options)
+
+
+def test_a_spent_budget_gives_a_snapshot_with_the_commands_history():
+    result = watch(["sh", "-c", "echo $$; exec sleep 600"], idle_s=0.6, idle_after_output=True)
+    [snapshot] = result.snapshots
+    assert (result.outcome, snapshot.trigger, result.exit_status) == ("hang", "idle", 143)
+    assert [process.pid for process in snapshot.processes] == [int(snapshot.output_tail)]
+    assert snapshot.silent_s >= 0.6
+    assert snapshot.timeline[-1].rss_bytes > 0
+
+
+@pytest.mark.parametrize("catch_crash", [False, True])
+def test_a_proven_knot_needs_no_budget(catch_crash):
+    result = watch(python(KNOT, "tangle()"), catch_crash=catch_crash)
+    assert (result.diagnosis.kind, result.diagnosis.confidence) == ("lock-inversion", "proven")
+    [snapshot] = result.snapshots
+    assert (snapshot.trigger, snapshot.depth) == ("knot", "full")
+    assert snapshot.processes[0].tracer is None
+
+
+def test_a_knot_among_side_threads_is_reported_once_and_the_command_runs_on(tmp_path):
+    main = """
+        import os, time
+        threading.Thread(target=tangle, daemon=True).start()
+        while not os.path.exists("reported"):
+            time.sleep(0.02)
+    """
+    heard = []
+
+    def hear(knot):
+        heard.append(knot)
+        (tmp_path / "reported").touch()
+
+    result = watch(python(KNOT, main), cwd=tmp_path, on_side_knot=hear)
+    assert result.outcome == "ok"
+    assert [knot.kind for knot in heard] == ["lock-inversion"]
+    assert result.side_knots == heard
+
+
+def test_a_lock_that_a_third_thread_will_release_is_no_knot():
+    program = """
+        import threading
+        lock = threading.Lock()
+        threading.Timer(1.5, lock.release).start()
+        lock.acquire()
+        lock.acquire()
+    """
+    result = watch(python(program))
+    assert (result.outcome, result.side_knots) == ("ok", [])
+
+
+@pytest.mark.parametrize("end_daemons", [False, True])
+def test_daemons_outlive_a_command_that_ends_unless_asked(end_daemons):
+    result = watch(["sh", "-c", "setsid sleep 600 & echo $!"], end_daemons=end_daemons)
+    daemon = int(result.output_tail)
+    assert is_alive(daemon) != end_daemons
+    if not end_daemons:
+        os.kill(daemon, signal.SIGKILL)
+
+
+def test_a_tree_that_outgrows_its_memory_is_ended():
+    program = """
+        import os, time
+        print(os.getpid())
+        hoard = b"x" * (120 << 20)
+        time.sleep(600)
+    """
+    result = watch(python(program), max_memory_bytes=100 << 20)
+    assert (result.outcome, result.snapshots[0].trigger) == ("hang", "memory")
+    assert ends(result.output_tail)
+
+
+def test_memory_that_forks_share_counts_once():
+    program = """
+        import os, time
+        hoard = b"x" * (60 << 20)
+        children = [os.fork() or time.sleep(1) or os._exit(0) for _ in range(3)]
+        for child in children:
+            os.waitpid(child, 0)
+    """
+    assert watch(python(program), max_memory_bytes=150 << 20).outcome == "ok"
+
+
+OVERFLOW = """
+    #include <pthread.h>
+    static void *recurse(void *p) { volatile char pad[256] = {0}; return (char *)recurse(p) + pad[0]; }
+    int main(void) { pthread_t t; pthread_create(&t, 0, recurse, 0); pthread_join(t, 0); }
+"""  # noqa: E501
+
+
+@pytest.mark.parametrize("shell", [[], ["sh", "-c", '"$0"; exit $?']], ids=["itself", "child"])
+def test_a_crash_is_caught_with_its_stack(tmp_path, shell):
+    result = watch([*shell, compile_c(tmp_path, OVERFLOW)], catch_crash=True, cwd=tmp_path)
+    crash = result.snapshots[0].crash
+    assert (result.outcome, result.exit_status, crash.signal) == ("crash", 139, signal.SIGSEGV)
+    assert crash.tid != crash.pid
+    assert result.diagnosis.kind == "crash"
+    assert result.diagnosis.culprits[0].function == "recurse"
+
+
+def test_a_crash_in_python_names_the_python_frame(tmp_path):
+    program = "import ctypes\ndef peek(): ctypes.string_at(8)\npeek()"
+    result = watch(python(program), catch_crash=True, cwd=tmp_path)
+    assert "peek" in [frame.function for frame in result.diagnosis.culprits]
+
+
+def test_catching_crashes_changes_neither_handled_signals_nor_job_control():
+    program = """
+        import os, signal
+        signal.signal(signal.SIGSEGV, lambda *_: print("handled"))
+        signal.raise_signal(signal.SIGSEGV)
+        if (child := os.fork()) == 0:
+            signal.raise_signal(signal.SIGSTOP)
+            os._exit(7)
+        print(os.WIFSTOPPED(os.waitpid(child, os.WUNTRACED)[1]))
+        os.kill(child, signal.SIGCONT)
+        print(os.WEXITSTATUS(os.waitpid(child, 0)[1]))
+    """
+    result = watch(python(program), catch_crash=True)
+    assert (result.outcome, result.output_tail) == ("ok", "handled\nTrue\n7\n")
+
+
+def test_a_failure_with_no_known_cause_gets_no_diagnosis():
+    result = watch(["false"], diagnose_failure=True)
+    assert (result.outcome, result.diagnosis, result.snapshots) == ("failed", None, [])
+
+
+def test_a_fault_in_diagnosis_still_ends_the_tree(monkeypatch):
+    monkeypatch.setattr("hangdoc.diagnose.diagnose", lambda snapshots: 1 / 0)
+    result = watch(["sleep", "600"], timeout_s=0.1)
+    assert (result.outcome, result.exit_status) == ("hang", 143)
+    assert "ZeroDivisionError" in result.diagnosis.summary
