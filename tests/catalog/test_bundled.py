@@ -25,7 +25,8 @@ def built_wheel(folder):
 def git_url(folder):
     if not (CHECKOUT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    return f"git+{CHECKOUT.as_uri()}"
+    # Older pips refuse a URL with no host after `name @`.
+    return CHECKOUT.as_uri().replace("file://", "git+file://localhost")
 
 
 @pytest.mark.runtimes  # it needs the package index
