@@ -22,10 +22,12 @@ from hangdoc.pytest_plugin.journal import INTERRUPT, JOURNAL_FILE, VERDICT_FILE,
 from hangdoc.watch.examine import BRIEF_SAMPLE_S, Finding, capture, explain
 from hangdoc.watch.keeper.family import Family, send_signal
 from hangdoc.watch.knots import KnotFinder
+from hangdoc.watch.pace import Pace
 from hangdoc.watch.sweep import Sweep
 
 _INTERRUPTIONS = 3  # of one test: its body, its teardown, and one that it swallows
-_ANSWER_S = 0.4
+_ANSWER_S = 1.0
+_ANSWER_WITHOUT_GIL_S = 0.15  # only a wait that the signal itself breaks can still answer
 _ANSWER_IF_BUSY_S = 3.0
 
 
@@ -70,7 +72,8 @@ class Watcher:
         self._interruptible = self._dismissed = False
 
     def run(self) -> None:
-        while not self._has_exited(self._sweep.pause_s) and not self._dismissed:
+        pace = Pace()
+        while not self._has_exited(pace.next_pause_s()) and not self._dismissed:
             self._catch_up()
             phase = self._phase
             if phase.name is None:
@@ -149,7 +152,8 @@ class Watcher:
         children = born_after(phase.birth_mark, self._family.members())
         if phase.can_fail and self._interruptible and phase.interruptions < _INTERRUPTIONS:
             (self._folder / VERDICT_FILE).write_text(json.dumps([phase.serial, text, event]))
-            if self._interrupt(phase):
+            lacks_gil = finding.diagnosis.kind == "gil-inversion"
+            if self._interrupt(phase, _ANSWER_WITHOUT_GIL_S if lacks_gil else _ANSWER_S):
                 send_signal(children, signal.SIGKILL)
                 phase.budget_from = now()  # the teardown gets a budget of its own
                 return
@@ -159,12 +163,12 @@ class Watcher:
         finally:
             self._end_pytest()
 
-    def _interrupt(self, phase: Phase) -> bool:
+    def _interrupt(self, phase: Phase, patience_s: float) -> bool:
         """Whether pytest answered. One that is short of CPU gets longer than one that sleeps."""
         before = phase.interruptions
         send_signal([self._pid], INTERRUPT)
         sent = last_busy = now()
-        while now() < min(last_busy + _ANSWER_S, sent + _ANSWER_IF_BUSY_S):
+        while now() < min(last_busy + patience_s, sent + _ANSWER_IF_BUSY_S):
             exited = self._has_exited(0.02)
             self._catch_up()
             if exited or phase.interruptions > before or phase is not self._phase:

@@ -7,6 +7,7 @@ follows such an event, and a token bucket bounds the CPU that a healthy program 
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Literal
 
 from hangdoc.capture import procfs
@@ -127,7 +128,14 @@ class KnotFinder:
 
 
 def _read_wait(thread: ThreadId) -> Syscall | None:
-    raw = procfs.syscall(*thread)
+    pid, tid = thread
+    return _decode_wait(procfs.read_bytes(f"/proc/{pid}/task/{tid}/syscall"))
+
+
+@lru_cache(maxsize=4096)
+def _decode_wait(text: bytes) -> Syscall | None:
+    """A thread mostly goes back to the very same wait."""
+    raw = procfs.parse_syscall(text)
     return decode(raw, _UNREAD) if raw else None
 
 

@@ -16,6 +16,7 @@ from hangdoc.watch.knots import KnotFinder
 from hangdoc.watch.launch import HeldCrash, Launch
 from hangdoc.watch.options import WatchOptions
 from hangdoc.watch.output import Output
+from hangdoc.watch.pace import Pace
 from hangdoc.watch.sweep import Sweep
 from hangdoc.watch.usage import Timeline, outgrows
 
@@ -23,6 +24,7 @@ Trigger = Literal["budget", "idle", "knot", "memory", "crash", "exit"]
 
 _CRASHES_EXAMINED = 8  # a test suite may crash children on purpose, by the hundred
 _CRASH_ECHO_S = 5.0  # a failure this soon after a child's crash is put down to it
+_MEMORY_CHECK_S = 0.1
 _MEMORY_OVERDRAFT = 1.25
 
 
@@ -33,6 +35,7 @@ class Monitor:
         self._options = options
         self._capture = CaptureOptions(intrusive=True, adopter=launch.keeper_pid)
         self._sweep = Sweep(Family(launch.keeper_pid).members)
+        self._pace = Pace()
         self._knots = KnotFinder(launch.pid, self._examine_knot, options.on_side_knot)
         self._timeline = Timeline(launch.keeper_pid)
         self._crashes: list[tuple[float, Finding]] = []
@@ -61,7 +64,9 @@ class Monitor:
         return None if self._launch.has_ended() else knot
 
     def pause_s(self) -> float:
-        return min(self._sweep.pause_s, self._nearest_budget()[1])
+        # Memory can grow too fast to be checked at leisure.
+        longest_s = _MEMORY_CHECK_S if self._options.max_memory_bytes else math.inf
+        return min(self._pace.next_pause_s(), longest_s, self._nearest_budget()[1])
 
     def explain_end(self, status: int, ended_s: float) -> Finding | None:
         """Why a command that ended by itself has failed, if that can be told."""
@@ -139,7 +144,7 @@ class Monitor:
 
         def guard() -> None:
             family = Family(self._launch.keeper_pid)
-            while not done.wait(0.05):
+            while not done.wait(_MEMORY_CHECK_S / 2):
                 if self._outgrew(family.members(), _MEMORY_OVERDRAFT):
                     self._launch.send_signal(signal.SIGSTOP, "tree")
                     return

@@ -15,14 +15,14 @@ import time
 from hangdoc.watch.options import WatchOptions
 
 TAIL_BYTES = 16 << 10
-_CHUNK_BYTES = 1 << 20
-_LAST_CHUNKS = 16  # what is copied after the end, at most: a daemon may write for ever
+_CHUNK_BYTES = 64 << 10
+_LAST_CHUNKS = 64  # what is copied after the end, at most: a daemon may write for ever
 
 
 class Output:
     def __init__(self, options: WatchOptions) -> None:
         self.streams: dict[int, int] = {}  # what the command gets as its 0, 1 or 2
-        self._tail = b""
+        self._tail = bytearray()
         self._bytes = 0
         self._last_write: float | None = None
         self._lock = threading.Lock()
@@ -54,7 +54,8 @@ class Output:
     def tail(self) -> str:
         self._look_at_files()
         from_files = b"".join(_file_tail(fd, *sizes) for fd, sizes in self._files.items())
-        return (from_files + self._tail).decode(errors="replace")
+        with self._lock:
+            return (from_files + self._tail).decode(errors="replace")
 
     def copy_window_size(self) -> None:
         for relay in self._relays:
@@ -69,7 +70,8 @@ class Output:
     def record(self, data: bytes) -> None:
         with self._lock:
             self._bytes += len(data)
-            self._tail = (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
+            self._tail += data[-TAIL_BYTES:]
+            del self._tail[:-TAIL_BYTES]
             self._last_write = time.monotonic()
 
     def _observe(self, fds: list[int], options: WatchOptions) -> None:

@@ -9,8 +9,6 @@ from hangdoc.capture.procfs import read_bytes, thread_ids
 
 ThreadId = tuple[int, int]  # process and thread
 
-_PAUSE_S = 0.1
-_CORE_SHARE = 0.005
 _RELIST_S = 1.0
 # Without scheduler statistics, the context switch counts in `status` serve.
 _COUNTERS = "schedstat" if os.path.exists("/proc/self/schedstat") else "status"
@@ -26,7 +24,6 @@ class Sweep:
         self.pids: set[int] = set()
         self.moved: set[ThreadId] = set()  # new threads too
         self.gone: set[ThreadId] = set()
-        self.pause_s = _PAUSE_S  # until the next look: longer where a look costs more
         self._list_processes = list_processes
         self._counters: dict[ThreadId, bytes] = {}
         self._open: dict[ThreadId, int] = {}
@@ -36,7 +33,7 @@ class Sweep:
         self._listed_at = 0.0
 
     def look(self) -> None:
-        before, started = self._counters, time.thread_time()
+        before = self._counters
         self._counters = {
             thread: counters for thread in self._threads() if (counters := self._read(thread))
         }
@@ -44,8 +41,6 @@ class Sweep:
         self.gone = before.keys() - self._counters.keys()
         for thread in self._open.keys() - self._counters.keys():
             os.close(self._open.pop(thread))
-        if not self.moved - before.keys():  # a new thread costs more only once
-            self.pause_s = max(_PAUSE_S, min((time.thread_time() - started) / _CORE_SHARE, 1.0))
 
     def close(self) -> None:
         while self._open:
