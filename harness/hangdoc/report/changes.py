@@ -51,7 +51,9 @@ def change_lines(comparison: Comparison, *, explain: bool = True) -> Iterator[Li
         else:
             yield from _caveat(change)
     for (status, sentence), changes in alike.items():
-        yield Line(f"{status}: {one_line(' '.join(sentence.split()))}", "warning")
+        reason, *advice = sentence.split("\n")
+        yield Line(f"{status}: {reason}", "warning")
+        yield from (Line(f"  {line}", "quiet") for line in advice)
         for change in changes[:_NAMES_LISTED]:
             yield Line(f"    {one_line(str(change.key))}")
             yield from _caveat(change)

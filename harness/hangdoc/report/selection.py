@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from hangdoc.gate import key_of
 from hangdoc.model import Result
 from hangdoc.report.text import is_finding
 
@@ -14,7 +13,14 @@ def distinct(results: Iterable[Result]) -> list[list[Result]]:
         verdicts = [
             (d.kind, d.signature) if d else None for d in (result.diagnosis, *result.side_knots)
         ]
-        way = (key_of(result), result.outcome, result.as_expected, *verdicts)
+        way = (
+            result.name,
+            result.backend,
+            result.variant,
+            result.outcome,
+            result.as_expected,
+            *verdicts,
+        )
         alike.setdefault(way, []).append(result)
     return list(alike.values())
 

@@ -125,6 +125,10 @@ def fold(frames: list[Frame]) -> list[Stretch]:
     named = next((n for n, frame in enumerate(frames) if frame.function), None)
     if named is not None:
         shown[named] = True
+    # Below the user's code, the calls from one library into another tell what it waits in.
+    for index in range(own.index(True) - 1 if any(own) else 0):
+        if frames[index].function and frames[index].module != frames[index + 1].module:
+            shown[index] = shown[index] or frames[index].language == frames[index + 1].language
     if not any(own):
         shown = [n < _FRAMES_KEPT_AT_EACH_END // 10 for n in range(len(frames))]
     middle = slice(_FRAMES_KEPT_AT_EACH_END, -_FRAMES_KEPT_AT_EACH_END)

@@ -7,9 +7,8 @@ from typing import TextIO
 
 from hangdoc.model import Result, Run
 from hangdoc.report.safe import printable
-from hangdoc.report.text import Line, Role, result_lines, tally, title
-
-__all__ = ["print_lines", "print_result", "print_run", "tally"]
+from hangdoc.report.selection import distinct
+from hangdoc.report.text import Line, Role, result_lines, skip_lines, tally, title
 
 _STYLES: dict[Role, str] = {
     "plain": "",
@@ -30,15 +29,17 @@ def print_result(result: Result, file: TextIO, stacks: bool = False) -> None:
 
 def print_run(run: Run, file: TextIO, stacks: bool = False) -> None:
     lines: list[Line] = []
-    for result in run.results:
+    for result, *repeats in distinct(r for r in run.results if r.outcome != "skipped"):
         if result.backend == "pytest" and result.outcome == "ok" and not result.side_knots:
             continue  # a suite has thousands of them; the tally counts them
         if result.diagnosis and not result.backend:
             lines.append(Line(title(result), "heading"))
         lines += result_lines(result, stacks=stacks)
+        if repeats:
+            lines.append(Line(f"  The same in {len(repeats) + 1} attempts.", "quiet"))
         if result.diagnosis:
             lines.append(Line(""))
-    print_lines([*lines, tally(run)], file)
+    print_lines([*lines, *skip_lines(run), tally(run)], file)
 
 
 def print_lines(lines: Iterable[Line], file: TextIO) -> None:

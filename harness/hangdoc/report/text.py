@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from hangdoc.model import Diagnosis, Result, Run
 from hangdoc.origin import is_user_code
-from hangdoc.report.safe import last_lines, one_line, printable
+from hangdoc.report.safe import last_lines, one_line, printable, shorten
 from hangdoc.report.stacks import fold, group_stacks
 
 Role = Literal["plain", "heading", "good", "bad", "warning", "fix", "quiet"]
@@ -121,6 +121,19 @@ def result_lines(result: Result, *, stacks: bool = False) -> Iterator[Line]:
             yield from _explanation(knot)
     if stacks:
         yield from _stack_lines(result)
+
+
+def skip_lines(run: Run) -> Iterator[Line]:
+    """What was skipped, with each reason given once."""
+    skipped: dict[tuple[str | None, str], dict[str, None]] = {}
+    for result in run.results:
+        if result.outcome == "skipped":
+            name = f"{result.name} ({result.caveat})" if result.caveat else result.name
+            skipped.setdefault((result.backend, result.reason or ""), {})[name] = None
+    for (backend, reason), names in skipped.items():
+        place = f" on {backend}" if backend else ""
+        yield Line(shorten(one_line(f"Skipped{place}: {', '.join(names)}"), 2000), "warning")
+        yield from _indented(reason, "plain")
 
 
 def _indented(text: str, role: Role, label: str = "") -> Iterator[Line]:

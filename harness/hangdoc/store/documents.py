@@ -76,6 +76,8 @@ def _nests_too_deep(data: bytes) -> bool:
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
     marks = unescaped.translate(_ONE_BRACKET, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(marks.split(b'"')[::2])
+    if b"[" * (MAX_NESTING + 1) in brackets:
+        return True
     for _ in range(MAX_NESTING):
         brackets = brackets.replace(b"[]", b"")  # takes off the innermost level
     return b"[]" in brackets or brackets.count(b"[") > MAX_NESTING

@@ -19,7 +19,7 @@ def test_the_cycle_reads_in_order_and_its_victims_make_one_box():
 
 def test_a_cycle_too_long_to_draw_still_closes():
     graph = draw_graph(hang(ring=1000).diagnosis)
-    assert "988 more threads, not drawn" in labels(graph)
+    assert "988 more, not drawn" in labels(graph)
     assert graph.boxes[-1].arrows[0].target is graph.boxes[0]
 
 
@@ -27,6 +27,11 @@ def test_a_chain_reads_from_its_first_waiter():
     edges = [Edge("b", None, "the terminal", "ipc", ""), Edge("a", "b", "b's end", "join", "")]
     graph = draw_graph(hang(edges=edges).diagnosis)
     assert labels(graph) == ["a", "b's end", "b", "the terminal"]
+
+
+def test_a_join_points_straight_at_the_thread():
+    graph = draw_graph(hang(edges=[Edge("t0", "t1", "worker-1", "join", "")]).diagnosis)
+    assert labels(graph) == ["worker-0", "worker-1"]
 
 
 NODES = st.integers(0, 20).map(str)

@@ -27,7 +27,7 @@ class Page(HTMLParser):
 def test_a_hang_is_told_in_full():
     page = Page(render_page(run_of(replace(as_expected(hang()), caveat="a model"), skipped())))
     parts = ["worker-0 waits for lock_1.", "source line 10", "take the locks", "+new line"]
-    parts += ["6 frames in libc.so.6", "GPU, up to 100%", "epoch 3", "3.12.1", "no GPU was found"]
+    parts += ["6 frames in libc.so.6", "GPU, peak 100%", "epoch 3", "3.12.1", "no GPU was found"]
     assert [part for part in parts if part not in page.text] == []
     assert page.text.count("a model") == 2
 
@@ -62,6 +62,12 @@ def test_repeats_of_one_hang_make_one_section():
     page = Page(render_page(run_of(*[hang()] * 20, hang(signature="other"))))
     assert page.tags.count("article") == 2
     assert "the same in 20 attempts" in page.text
+
+
+def test_a_count_from_an_abridged_graph_is_marked_as_a_lower_bound():
+    few = hang(victims=10).diagnosis
+    assert "and 9 more" in render_page(run_of(hang(victims=10)))
+    assert "and 9+ more" in render_page(run_of(replace(hang(victims=50), diagnosis=few)))
 
 
 def test_the_page_is_bounded_and_says_what_it_left_out():

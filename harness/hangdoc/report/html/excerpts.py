@@ -39,7 +39,7 @@ def culprit_excerpts(result: Result, culprits: list[Frame]) -> list[Excerpt]:
 def diff_lines(diff: str) -> list[tuple[str, str]]:
     """Each line with its style."""
     styles = {"+": "added", "-": "removed", "@": "quiet"}
-    lines = diff.rstrip("\n").split("\n") if diff else []
+    lines = diff.rstrip().split("\n") if diff else []
     styled = [
         (
             "quiet" if line.startswith(("+++ ", "--- ")) else styles.get(line[:1], ""),

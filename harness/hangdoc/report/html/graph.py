@@ -60,10 +60,11 @@ class Graph:
     box_width: int = _BOX_WIDTH
 
 
-def draw_graph(diagnosis: Diagnosis) -> Graph | None:
+def draw_graph(diagnosis: Diagnosis, *, abridged: bool = False) -> Graph | None:
+    """`abridged`: the diagnosis may list only some of the waiters, so counts are lower bounds."""
     if not diagnosis.edges:
         return None
-    boxes = _in_order_of_waiting(_connect(diagnosis))
+    boxes = _in_order_of_waiting(_connect(diagnosis, "+ more" if abridged else " more"))
     for row, box in enumerate(boxes):
         box.y = _MARGIN + 21 + row * _PITCH
     left, right = _route(boxes)
@@ -83,7 +84,7 @@ def _crowds(waits: dict[str, list[Edge]], held: set[str]) -> list[list[str]]:
     )
 
 
-def _connect(diagnosis: Diagnosis) -> list[Box]:
+def _connect(diagnosis: Diagnosis, more: str) -> list[Box]:
     """The threads' boxes, each with arrows to its resources and from those to their holders."""
     labels = {node.id: node.label for node in diagnosis.nodes}
     waits: dict[str, list[Edge]] = {}
@@ -93,14 +94,21 @@ def _connect(diagnosis: Diagnosis) -> list[Box]:
             waits.setdefault(edge.holder, [])
     crowds = _crowds(waits, {edge.holder for edge in diagnosis.edges if edge.holder is not None})
     threads = {
-        crowd[0]: _thread_box(crowd, labels.get(crowd[0], crowd[0]), waits[crowd[0]])
+        crowd[0]: _thread_box(crowd, labels.get(crowd[0], crowd[0]), waits[crowd[0]], more)
         for crowd in crowds[:_MOST_THREADS]
     }
     left_out = [node for crowd in crowds[_MOST_THREADS:] for node in crowd]
-    rest = Box("rest", f"{counted(len(left_out), 'more thread')}, not drawn")
+    rest = Box("rest", f"{len(left_out):,}{more}, not drawn")
     resources: dict[tuple[str, str | None], Box] = {}
 
     def link(source: Box, edge: Edge) -> None:
+        waits_for = "waits, with a deadline, for" if edge.timed else "waits for"
+        if edge.holder in threads and edge.resource == labels.get(edge.holder):
+            # A join: the holder is itself what is waited for.
+            source.arrows.append(
+                Arrow(threads[edge.holder], waits_for, edge.in_cycle, edge.inferred)
+            )
+            return
         if (resource := resources.get((edge.resource, edge.holder))) is None:
             resource = Box("resource", edge.resource, tooltip=edge.sentence)
             resources[edge.resource, edge.holder] = resource
@@ -111,8 +119,7 @@ def _connect(diagnosis: Diagnosis) -> list[Box]:
                 resource.arrows.append(Arrow(holder, relation, edge.in_cycle, edge.inferred))
         resource.in_cycle |= edge.in_cycle
         if all(arrow.target is not resource for arrow in source.arrows):
-            label = "waits, with a deadline, for" if edge.timed else "waits for"
-            source.arrows.append(Arrow(resource, label, edge.in_cycle, edge.inferred))
+            source.arrows.append(Arrow(resource, waits_for, edge.in_cycle, edge.inferred))
 
     for node, box in threads.items():
         edges = sorted(waits[node], key=lambda edge: not edge.in_cycle)
@@ -128,9 +135,9 @@ def _connect(diagnosis: Diagnosis) -> list[Box]:
     return [*threads.values(), *([rest] if left_out else [])]
 
 
-def _thread_box(crowd: list[str], label: str, edges: list[Edge]) -> Box:
+def _thread_box(crowd: list[str], label: str, edges: list[Edge], more: str) -> Box:
     if len(crowd) > 1:
-        label = f"{shorten(label, _LABEL_LENGTH - 18)} and {len(crowd) - 1:,} more"
+        label = f"{shorten(label, _LABEL_LENGTH - 18)} and {len(crowd) - 1:,}{more}"
     place = next((str(edge.waits_at) for edge in edges if edge.waits_at), "")
     tooltip = "\n".join([label, *(edge.sentence for edge in edges[:_MOST_WAITS])])
     return Box("thread", label, place, tooltip, crowd[0], any(edge.in_cycle for edge in edges))
@@ -146,8 +153,9 @@ def _in_order_of_waiting(threads: list[Box]) -> list[Box]:
                 place(arrow.target)
 
     # A cycle comes first; a chain with no cycle reads from its first waiter down.
-    awaited = {id(last.target) for box in threads for a in box.arrows for last in a.target.arrows}
-    for box in sorted(threads, key=lambda box: (not box.in_cycle, id(box) in awaited)):
+    next_boxes = [arrow.target for box in threads for arrow in box.arrows]
+    awaited = {*next_boxes, *(arrow.target for box in next_boxes for arrow in box.arrows)}
+    for box in sorted(threads, key=lambda box: (not box.in_cycle, box in awaited)):
         place(box)
     return ordered
 

@@ -34,7 +34,7 @@ class Row:
 
     def add(self, backend: str, mark: Mark) -> None:
         marks = self.cells.setdefault(backend, [])
-        if len(marks) < _MOST_MARKS:
+        if len(marks) < _MOST_MARKS and mark not in marks:
             marks.append(mark)
 
     def urgency(self) -> tuple[bool, bool]:
@@ -53,7 +53,7 @@ def build_matrix(run: Run, comparison: Comparison | None, sections: Sections) ->
     anchors = {id(section.attempts[0]): section.anchor for section in sections.shown}
     changes = {change.key: change for change in (comparison.changes if comparison else [])}
     rows: dict[str, Row] = {}
-    for alike in distinct(run.results):
+    for alike in sorted(distinct(run.results), key=lambda alike: alike[0].variant == "fixed"):
         result, key = alike[0], key_of(alike[0])
         mark = _mark(result, len(alike), anchors.get(id(result), ""))
         if (change := changes.get(key)) and change.status not in ("unchanged", "not checked"):
@@ -77,4 +77,5 @@ def build_matrix(run: Run, comparison: Comparison | None, sections: Sections) ->
 def _mark(result: Result, times: int, anchor: str) -> Mark:
     tone = "bad" if is_finding(result) else "quiet" if result.outcome == "skipped" else "good"
     label = result.diagnosis.kind if result.diagnosis else result.outcome
-    return Mark(result.variant or "", label, tone, times, note=result.reason or "", anchor=anchor)
+    variant = "" if result.outcome == "skipped" else result.variant or ""
+    return Mark(variant, label, tone, times, note=result.reason or "", anchor=anchor)

@@ -68,9 +68,11 @@ def build_sections(run: Run, comparison: Comparison | None) -> Sections:
 def _section(anchor: str, attempts: list[Result], change: Change | None, frames: int) -> Section:
     result = attempts[0]
     diagnosis = result.diagnosis or next(iter(result.side_knots), None)
-    graph = draw_graph(diagnosis) if diagnosis else None
+    groups = group_stacks(result)
+    abridged = any(1 < len(group.node_ids) < len(group.names) for group in groups)
+    graph = draw_graph(diagnosis, abridged=abridged) if diagnosis else None
     drawn = {box.node_id for box in graph.boxes if box.node_id} if graph else set()
-    groups = sorted(group_stacks(result), key=lambda group: drawn.isdisjoint(group.node_ids))
+    groups.sort(key=lambda group: drawn.isdisjoint(group.node_ids))
     stacks: list[Stack] = []
     for group in groups[:_MOST_STACKS]:
         frames -= len(group.frames)

@@ -11,7 +11,7 @@ _MOST_STEPS = 200
 @dataclass
 class Plot:
     name: str
-    top: str  # what the full height stands for
+    peak: str
     path: str
     seconds: float
     width: int = WIDTH
@@ -25,11 +25,11 @@ def plot_timeline(ticks: list[Tick]) -> list[Plot]:
     cpu = [(tick.at_s, tick.cpu_cores) for tick in ticks]
     loads = [(tick.at_s, tick.gpu_percent) for tick in ticks if tick.gpu_percent is not None]
     gpu = [(at_s, float(min(max(load, 0), 100))) for at_s, load in loads]
-    cores = max(1.0, *(value for _, value in cpu))
-    unit = "core" if round(cores, 1) == 1 else "cores"
-    plots = [Plot("CPU", f"{round(cores, 1):g} {unit}", _steps(cpu, seconds, cores), seconds)]
+    cores = max(value for _, value in cpu)
+    plots = [Plot("CPU", f"{cores:.1f} cores", _steps(cpu, seconds, max(cores, 1.0)), seconds)]
     if gpu:
-        plots.append(Plot("GPU", "100%", _steps(gpu, seconds, 100), seconds))
+        percent = max(value for _, value in gpu)
+        plots.append(Plot("GPU", f"{percent:.0f}%", _steps(gpu, seconds, 100), seconds))
     return plots
 
 
