@@ -66,7 +66,9 @@ def tally(run: Run) -> Line:
     outcomes = Counter(result.outcome for result in run.results)
     text = counted(len(run.results), "result")
     if outcomes:
-        text += ": " + ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
+        text += ": " + ", ".join(
+            f"{count:,} {outcome}" for outcome, count in sorted(outcomes.items())
+        )
     findings = sum(map(is_finding, run.results))
     if any(result.as_expected is not None for result in run.results):
         text += f"; {findings:,} unexpected" if findings else "; none unexpected"
