@@ -25,7 +25,7 @@ int main(void) {
   SHOW("code_constants", PyCodeObject, co_consts);
   SHOW("code_first_line", PyCodeObject, co_firstlineno);
   SHOW("code_lines", PyCodeObject, co_linetable);
-  SHOW("code_stack_size", PyCodeObject, co_stacksize);
+  SHOW("tuple_items", PyTupleObject, ob_item);
   SHOW("cached_keys", PyHeapTypeObject, ht_cached_keys);
   SHOW("function_code", PyFunctionObject, func_code);
   SHOW("function_globals", PyFunctionObject, func_globals);

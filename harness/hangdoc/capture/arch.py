@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Arch:
+    elf_machine: int
     syscalls: dict[int, str]
     # For each DWARF register number, its slot in the kernel's `user_regs_struct`.
     register_slots: tuple[int, ...]
     register_count: int
+    syscall_slots: tuple[int, ...]  # there too: a system call's number, then its six arguments
     stack_pointer: int
     program_counter: int
     # Where glibc's `struct pthread` keeps the thread id; unchanged since glibc 2.3.
@@ -18,6 +20,7 @@ class Arch:
 
 # fmt: off
 X86_64 = Arch(
+    elf_machine=62,
     syscalls={
         0: "read", 1: "write", 2: "open", 7: "poll", 16: "ioctl", 17: "pread", 18: "pwrite",
         19: "readv", 20: "writev", 23: "select", 24: "sched_yield", 34: "pause", 35: "nanosleep",
@@ -32,6 +35,7 @@ X86_64 = Arch(
     },
     register_slots=(10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16),
     register_count=27,
+    syscall_slots=(15, 14, 13, 12, 7, 9, 8),
     stack_pointer=7,
     program_counter=16,
     pthread_tid=0x2D0,

@@ -45,7 +45,9 @@ class Movement:
         """A thread that was woken but has not yet had a core shows only in its system call."""
         process = self._process
         for thread in process.threads:
-            if not thread.moved and thread.state not in "ZX":
+            if thread.state not in "ZX":
                 first = self._target.blocked.get(thread.tid)
-                thread.moved = procfs.syscall(process.pid, thread.tid) != first
+                unchanged = procfs.syscall(process.pid, thread.tid) == first
+                thread.same_wait = thread.moved and unchanged and first is not None
+                thread.moved |= not unchanged
         process.new_threads = bool(set(procfs.thread_ids(process.pid)) - self._before.keys())

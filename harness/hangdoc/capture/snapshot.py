@@ -21,6 +21,7 @@ from hangdoc.model import Process, Snapshot
 
 _STILLNESS_S = 0.05
 _SAMPLES = 8
+_EXTRA_S = 10.0
 # Starting py-spy for each of hundreds of processes would cost more than all the rest.
 _MAX_DUMPED_PROCESSES = 8
 
@@ -83,6 +84,13 @@ class Capture:
             self._sample()
         self.snapshot.window_s = round(time.monotonic() - started, 3)
 
+    def observe_memory(self) -> None:
+        """All of `observe` that needs no live process."""
+        self._each("waits", Examination.read_waits)
+        self._each("python", Examination.read_python)
+        self._search_objects()
+        self._each("movement", Examination.measure)
+
     def _search_objects(self) -> None:
         probe = self.options.depth == "probe"
         threads = [thread for process in self.snapshot.processes for thread in process.threads]
@@ -135,7 +143,7 @@ class Capture:
             self._each("movement", Examination.measure)
 
     def take_stacks(self) -> None:
-        if self.options.depth == "full":
+        if self.snapshot.depth == "full":
             pythons = [one for one in self.examinations if one.process.python]
             unread = [one for one in pythons[_MAX_DUMPED_PROCESSES:] if one.python is None]
             self._each(
@@ -150,9 +158,11 @@ class Capture:
             )
         for one in self.examinations:
             one.assemble_stacks()
-        if self.options.depth == "full":
+        if self.snapshot.depth == "full":
             for module in modules_of("hangdoc.capture.extras"):
-                self._guard.run(module.__name__.rpartition(".")[2], partial(module.collect, self))
+                guard = Guard(2 * getattr(module, "SECONDS", _EXTRA_S), self.snapshot.problems)
+                guard.run(module.__name__.rpartition(".")[2], partial(module.collect, self))
+        self._guard = Guard(self.options.deadline_s, self.snapshot.problems)
         self._each("sources", lambda one, _: save_sources(one.target, self.snapshot.sources))
 
 

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hangdoc.capture.procfs import printable
 from hangdoc.capture.redact import mask_text
@@ -42,8 +42,12 @@ def _frames(process: Process) -> Iterator[Frame]:
 
 
 def save_sources(target: Target, sources: dict[str, dict[int, str]]) -> None:
+    save_lines(target, _frames(target.process), sources)
+
+
+def save_lines(target: Target, frames: Iterable[Frame], sources: dict[str, dict[int, str]]) -> None:
     wanted: dict[str, set[int]] = {}
-    for frame in set(_frames(target.process)):
+    for frame in set(frames):
         if frame.file and frame.line and is_user_code(frame):
             around = range(max(1, frame.line - _LINES_BEFORE), frame.line + _LINES_AFTER + 1)
             wanted.setdefault(frame.file, set()).update(around)

@@ -52,7 +52,7 @@ def _absolute_clock(call: Syscall) -> int | None:
     return None
 
 
-def _read_deadline(call: Syscall, memory: Memory) -> None:
+def _read_deadline(call: Syscall, target: Target) -> None:
     if call.name in _MILLISECONDS_ARGUMENT:
         milliseconds = signed32(call.args[_MILLISECONDS_ARGUMENT[call.name]])
         if milliseconds >= 0:
@@ -60,9 +60,11 @@ def _read_deadline(call: Syscall, memory: Memory) -> None:
     elif call.name in _TIMESPEC_ARGUMENT and (pointer := call.args[_TIMESPEC_ARGUMENT[call.name]]):
         call.timed = True
         with suppress(MemoryFault, OSError):
-            whole, fraction = memory.words(pointer, 2)
+            whole, fraction = target.memory.words(pointer, 2)
             seconds = whole + fraction / (1e6 if call.name == "select" else 1e9)
             if (clock := _absolute_clock(call)) is not None:
+                if target.proc_dir is None:
+                    return  # a core dump does not say what the clock read
                 seconds -= time.clock_gettime(clock)
             call.timeout_s = round(max(0.0, seconds), 3)
 
@@ -98,7 +100,7 @@ def decode(raw: procfs.RawSyscall, target: Target) -> Syscall | None:
         return None
     name = ARCH.syscalls.get(raw.number, f"syscall_{raw.number}")
     call = Syscall(_restarted_call(raw.args) if name == "restart_syscall" else name, [*raw.args])
-    _read_deadline(call, target.memory)
+    _read_deadline(call, target)
     with suppress(MemoryFault):
         watched = [(fd, events) for fd, events in _watched(call, target) if fd >= 0]
         call.reads = [fd for fd, events in watched if events & _POLLIN or not events & _POLLOUT]

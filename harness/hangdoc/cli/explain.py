@@ -8,21 +8,24 @@ from hangdoc.catalog.expectation import is_as_expected
 from hangdoc.cli.common import add_output_arguments, add_run_argument, emit, find_run, prose_stream
 from hangdoc.diagnose import diagnose
 from hangdoc.errors import HangdocError
-from hangdoc.model import Result
+from hangdoc.model import Result, Run
 from hangdoc.report.terminal import print_lines, print_run
 from hangdoc.report.text import Line, title, verdict
-from hangdoc.store import load_run
+from hangdoc.store import load_run, new_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_argument(parser)
     parser.add_argument("--stacks", action="store_true", help="print every thread's stack")
+    parser.add_argument("--core", metavar="FILE", type=Path, help="diagnose a core dump instead")
     add_output_arguments(parser, saves_by_default=False)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    path = find_run(arguments.run, None)
-    run = load_run(path)
+    if arguments.core and arguments.run:
+        raise HangdocError("explain takes a saved run or --core FILE, not both")
+    path = arguments.core or find_run(arguments.run, None)
+    run = _run_of_core(path) if arguments.core else load_run(path)
     remarks = [
         Line(f"hangdoc: {title(result)}: {remark}", "warning")
         for result in run.results
@@ -34,6 +37,17 @@ def main(arguments: argparse.Namespace) -> int:
     if folder := emit(run, arguments, save=False):
         print_lines([Line(f"Saved in {folder}")], prose)
     return int(any(result.as_expected is False for result in run.results))
+
+
+def _run_of_core(path: Path) -> Run:
+    from hangdoc.capture.core import snapshot_of_core
+
+    snapshot = snapshot_of_core(path)
+    process = snapshot.processes[0]
+    result = Result(process.name, None, None, "hang", 0.0, None, process.argv, snapshots=[snapshot])
+    if snapshot.crash:
+        result.outcome = "crash"
+    return new_run("explain", [result])
 
 
 def _diagnose_afresh(result: Result, path: Path) -> str | None:

@@ -3,10 +3,9 @@
 import signal
 
 from hangdoc.runtimes.scene import Actor
-from hangdoc.runtimes.wait import Wait
+from hangdoc.runtimes.wait import FAR_S, Wait
 
-# A deadline further off than this, like a collective's half hour, is a hang to whoever waits.
-FAR_S = 240.0
+_STRAY_WAKEUPS = 3
 _TIMER_SIGNALS = {signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF}
 
 
@@ -51,8 +50,10 @@ def ends_by_itself(actor: Actor, wait: Wait) -> bool:
     if is_timed(actor, wait):
         retried = wait.timeout_s is None and actor.activity and actor.activity.endless_retry
         return not retried and (time_left_s(actor, wait) or 0) < FAR_S
-    # The wait that it was caught in is over, unless all that woke it was an interval timer.
-    return _was_woken(actor, wait) and _TIMER_SIGNALS.isdisjoint(actor.process.caught_signals)
+    # The wait that it was caught in is over, unless it was woken for nothing and went back.
+    has_a_timer = not _TIMER_SIGNALS.isdisjoint(actor.process.caught_signals)
+    stray = actor.thread.same_wait and (actor.thread.wakeups <= _STRAY_WAKEUPS or has_a_timer)
+    return _was_woken(actor, wait) and not stray
 
 
 def is_certain(actor: Actor, wait: Wait) -> bool:

@@ -2,9 +2,9 @@
 
 from hangdoc.diagnose.findings import Finding
 from hangdoc.diagnose.graph import Graph
-from hangdoc.diagnose.patience import FAR_S, ends_by_itself, is_timed, time_left_s
+from hangdoc.diagnose.patience import ends_by_itself, is_timed, time_left_s
 from hangdoc.runtimes.scene import Actor, Scene
-from hangdoc.runtimes.wait import Cause
+from hangdoc.runtimes.wait import FAR_S, Cause
 
 _MORE_TIME = (
     "Give it a longer budget, or use --idle to allow it any time as long as it keeps printing."
@@ -36,6 +36,9 @@ def describe_progress(scene: Scene, graph: Graph) -> Finding:
             finding = _undetermined(summary, "Give it a budget longer than that deadline.", cycle)
             finding.is_cycle = True
             return finding
+    for actor in behind:
+        if (wait := graph.waits.get(actor)) and wait.outlook:
+            return Finding(wait.outlook, [actor])
     if busy := [actor for actor in behind if actor.is_busy]:
         starved = busy[0].thread.cpu_share < busy[0].thread.runnable_share / 2
         note = " It spends most of its time waiting for a core." if starved else ""

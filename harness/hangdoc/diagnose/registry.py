@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hangdoc.discovery import modules_of
+from hangdoc.model import Diagnosis
 from hangdoc.runtimes.scene import Actor, Scene
 from hangdoc.runtimes.wait import Cause, Wait
 
@@ -45,9 +46,11 @@ class Runtimes:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         runtimes, failures = _runtimes()
-        self.failures = list(failures)
+        self._failures = list(failures)
         self._explainers = [r.explain for r in runtimes if hasattr(r, "explain")]
         self._finders = [r.hidden_cause for r in runtimes if hasattr(r, "hidden_cause")]
+        self._amenders = [r.amend for r in runtimes if hasattr(r, "amend")]
+        self._first_answer([r.prepare for r in runtimes if hasattr(r, "prepare")], scene)
 
     def _first_answer(self, rules: list[Any], *arguments: object) -> Any:
         for rule in rules:
@@ -56,12 +59,17 @@ class Runtimes:
                     return answer
             except Exception as error:
                 failure = f"The rules in {rule.__module__} failed: {type(error).__name__}: {error}"
-                self.failures += [] if failure in self.failures else [failure]
+                self._failures += [] if failure in self._failures else [failure]
         return None
 
     def wait_of(self, actor: Actor) -> Wait | None:
         wait: Wait | None = self._first_answer(self._explainers, actor, self._scene)
         return wait
+
+    def amend(self, diagnosis: Diagnosis) -> Diagnosis:
+        self._first_answer(self._amenders, diagnosis, self._scene)
+        diagnosis.notes += self._failures
+        return diagnosis
 
     def hidden_cause(self) -> Cause | None:
         cause: Cause | None = self._first_answer(self._finders, self._scene)

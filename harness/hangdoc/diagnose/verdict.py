@@ -90,7 +90,7 @@ def diagnose(snapshots: Sequence[Snapshot]) -> Diagnosis:
     scene = Scene(snapshots)
     runtimes = Runtimes(scene)
     if crash := _crash(scene, runtimes):
-        return write_up(crash, scene, Graph(scene.actors, {}), True, runtimes.failures)
+        return runtimes.amend(write_up(crash, scene, Graph(scene.actors, {}), holds_main=True))
     waits = {actor: wait for actor in scene.actors if (wait := runtimes.wait_of(actor))}
     graph = Graph(scene.actors, waits)
     finding, parents = _search(scene, graph, runtimes)
@@ -109,4 +109,4 @@ def diagnose(snapshots: Sequence[Snapshot]) -> Diagnosis:
         if finding.is_cycle:
             at = finding.core.index(entry)
             finding.core = finding.core[at:] + finding.core[:at]
-    return write_up(finding, scene, graph, holds_main, runtimes.failures)
+    return runtimes.amend(write_up(finding, scene, graph, holds_main))

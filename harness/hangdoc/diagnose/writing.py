@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Iterator
 from itertools import zip_longest
 
@@ -107,15 +108,18 @@ def _last_error(finding: Finding, scene: Scene) -> tuple[list[str], list[Frame]]
     return [], []
 
 
+def _capitalized(summary: str) -> str:
+    """Only our own words: a name that starts a sentence keeps its case."""
+    return re.sub(r"^(the main thread|thread \d)", lambda m: m[0].capitalize(), summary, flags=re.M)
+
+
 def _problem_notes(scene: Scene) -> list[str]:
     problems = (problem for snapshot in scene.snapshots for problem in snapshot.problems)
     notes = (f"Not read ({p.collector}): {p.cause}. {p.next_step}".strip() for p in problems)
     return list(dict.fromkeys(notes))[:_MAX_SENTENCES]
 
 
-def write_up(
-    finding: Finding, scene: Scene, graph: Graph, holds_main: bool, failures: list[str]
-) -> Diagnosis:
+def write_up(finding: Finding, scene: Scene, graph: Graph, holds_main: bool) -> Diagnosis:
     cause, actors = finding.cause, finding.core
     onward: list[Actor | None] = (
         [*actors[1:], actors[0]] if finding.is_cycle else [None] * len(actors)
@@ -128,7 +132,7 @@ def write_up(
     lines += [cause.summary, *error_lines]
     if lead:
         lines.append(f"Behind it: {sentence(lead[0][0], graph.waits[lead[0][0]], lead[0][1])}")
-    notes = [*cause.notes, *_problem_notes(scene), *failures]
+    notes = [*cause.notes, *_problem_notes(scene)]
     if (
         finding.is_cycle
         and not holds_main
@@ -143,7 +147,7 @@ def write_up(
     return Diagnosis(
         kind=cause.kind,
         confidence=cause.confidence,
-        summary="\n".join(line for line in lines if line),
+        summary=_capitalized("\n".join(line for line in lines if line)),
         culprits=_culprits(finding, core, error_frames),
         edges=[
             _edge(graph, link, finding.is_cycle and i < len(core)) for i, link in enumerate(links)

@@ -30,6 +30,9 @@ Primitive = Literal[
     "idle",  # a pool's thread with no work, or an event loop with nothing ready
 ]
 
+# Values of Awaited.type that rules depend on.
+EVENT_LOOP, QUEUE_READ_LOCK, SHUTDOWN = "event loop", "queue's read lock", "shutdown"
+
 
 class Awaited(Struct, omit_defaults=True):
     """The object that a thread or task is blocked on."""
@@ -41,6 +44,7 @@ class Awaited(Struct, omit_defaults=True):
     owner: int | None = None  # the thread or child process that the object itself names
     owner_gone: bool = False  # it names a thread that the interpreter no longer has
     timeout_s: float | None = None  # a deadline that the system call does not show
+    server: int | None = None  # the pool that owes the result; see Activity.serves
     exclusive: bool = True  # False for a semaphore that counts
 
 

@@ -48,8 +48,9 @@ class Thread(Struct, omit_defaults=True):
     frames: list[Frame] = []  # innermost first; Python and native merged in call order
     truncated: bool = False  # the native stack did not reach its root
     cpu_s: float = 0.0
-    # The next four compare the start of the snapshot with its end.
+    # The next five compare the start of the snapshot with its end.
     moved: bool = False  # it was scheduled, or its wait changed
+    same_wait: bool = False  # it moved, but ended up in the very same system call
     wakeups: int = 0
     cpu_share: float = 0.0  # of one core
     runnable_share: float = 0.0  # on a core or waiting for one
@@ -140,8 +141,10 @@ class Snapshot(Struct, omit_defaults=True):
     sources: dict[str, dict[int, str]] = {}  # by file and line, around the user's frames
     problems: list[Problem] = []
     extras: dict[str, Any] = {}  # each runtime's own facts, by the name of its collector
-    # The rest is known only for a command that hangdoc started.
-    trigger: Literal["attach", "budget", "idle", "knot", "memory", "crash", "exit"] = "attach"
+    # The rest is known only for a command that hangdoc started. "peer": another rank hung.
+    trigger: Literal["attach", "budget", "idle", "knot", "memory", "crash", "exit", "peer"] = (
+        "attach"
+    )
     elapsed_s: float | None = None
     silent_s: float | None = None  # since its last output
     output_tail: str = ""

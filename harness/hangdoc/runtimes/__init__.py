@@ -9,6 +9,10 @@ A runtime is a module in this package, or one named by a `hangdoc.runtimes` entr
     hidden_cause(scene: Scene) -> Cause | None
         An error that explains why nobody came, or why the program ended. It is asked when the
         waits alone show no cause.
+    prepare(scene: Scene) -> None
+        Runs before any `explain`, for instance to relabel actors.
+    amend(diagnosis: Diagnosis, scene: Scene) -> None
+        Adds notes or details to the finished diagnosis.
 
-Either function may be left out. Modules without ORDER are shared helpers.
+Any function may be left out. Modules without ORDER are shared helpers.
 """

@@ -5,7 +5,7 @@ from collections import Counter
 
 from hangdoc.model import Confidence, Frame
 from hangdoc.origin import user_frames
-from hangdoc.runtimes.kernel import is_sleep
+from hangdoc.runtimes.descriptors import is_sleep
 from hangdoc.runtimes.scene import Actor, Scene, source_line
 from hangdoc.runtimes.wait import Cause, Order, Wait
 

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from hangdoc.runtimes.bystanders import is_idle_loop
 from hangdoc.runtimes.descriptors import wait_on_descriptors
 from hangdoc.runtimes.kernel import wait_for_children
-from hangdoc.runtimes.python_signals import LOOP_ADVICE, backlogs_reaching, is_idle_loop
+from hangdoc.runtimes.python_signals import LOOP_ADVICE, backlogs_reaching
 from hangdoc.runtimes.scene import Actor, Scene
 from hangdoc.runtimes.wait import Holder, Order, Wait
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from hangdoc.model.python import EVENT_LOOP
 from hangdoc.runtimes.scene import Actor, Family, Scene
 
 
@@ -10,6 +11,15 @@ def does_users_work(actor: Actor) -> bool:
     if actor.user_frames or actor.is_busy or actor.activity or actor is actor.family.main:
         return True
     return actor.thread.truncated or not actor.frames
+
+
+def is_idle_loop(actor: Actor) -> bool:
+    return actor.awaits is not None and actor.awaits.type == EVENT_LOOP
+
+
+def is_pool_worker(actor: Actor) -> bool:
+    """A child process that runs none of the user's code at the moment."""
+    return not actor.user_frames and actor.process.pid != actor.snapshot.root_pid
 
 
 def workers(family: Family, scene: Scene) -> list[Actor]:
@@ -36,7 +46,7 @@ def known_to_reach(objects: Iterable[int], family: Family, scene: Scene) -> list
         reached: dict[int, list[Actor]] = {}
         for actor in (*family.threads, *family.tasks):
             # An idle event loop does nothing itself: its tasks and its backlog speak for it.
-            if actor.awaits and actor.awaits.type == "event loop":
+            if is_idle_loop(actor):
                 continue
             for address in (
                 actor.activity.reach.objects if actor.activity and actor.activity.reach else ()
@@ -58,7 +68,9 @@ def may_use_descriptors(fds: frozenset[int], family: Family, scene: Scene) -> li
         # Any code can print, and native code can use any descriptor.
         if reach is None or not reach.complete or min(fds) <= 2 or actor is family.main:
             return True
-        return bool(fds.intersection(reach.fds)) or any(
+        call = actor.thread.syscall
+        in_use = call.reads + call.writes if call and actor.task is None else []
+        return bool(fds.intersection(reach.fds + in_use)) or any(
             f.language == "native" for f in actor.user_frames
         )
 

@@ -1,10 +1,11 @@
 """Waits on pipes, sockets and terminals: who has the other end."""
 
-from hangdoc.model import OpenFile
+from hangdoc.model import OpenFile, Syscall
 from hangdoc.runtimes.bystanders import may_use_descriptors
 from hangdoc.runtimes.scene import Actor, Family, Scene
-from hangdoc.runtimes.wait import Cause, Holder, Wait
+from hangdoc.runtimes.wait import FAR_S, Cause, Holder, Wait
 
+MULTIPLEXERS = ("poll", "ppoll", "select", "pselect", "epoll")
 _MAX_HOLDERS_A_PROCESS = 8
 _STREAMS = {0: "standard input", 1: "standard output", 2: "standard error"}
 _FULL_ADVICE = (
@@ -22,6 +23,11 @@ _TERMINAL_ADVICE = (
 _PEER_ADVICE = "Check on the other end, and give this call a timeout."
 
 Opening = tuple[Family, OpenFile]
+
+
+def is_sleep(call: Syscall) -> bool:
+    watches_nothing = call.name.startswith(MULTIPLEXERS) and not (call.reads or call.writes)
+    return call.timed and (call.name.endswith("nanosleep") or watches_nothing)
 
 
 def openings(family: Family, file_id: str | None, scene: Scene) -> list[Opening]:
@@ -109,6 +115,11 @@ def _outside(
     return None
 
 
+def _sleeps_for_long(family: Family) -> bool:
+    calls = (actor.thread.syscall for actor in family.threads)
+    return all(call and is_sleep(call) and (call.timeout_s or 0) >= FAR_S for call in calls)
+
+
 def _inside(
     actor: Actor, file: OpenFile, writing: bool, ends: dict[Family, set[int]], scene: Scene
 ) -> Wait:
@@ -135,6 +146,9 @@ def _inside(
         inferred=file.type != "pipe" or (not others and not writing),
         advice=_FULL_ADVICE if writing else _EMPTY_ADVICE,
     )
+    if others and all(map(_sleeps_for_long, others)):
+        why = f"The other end belongs to {others[0].label}, which sleeps and is not waiting on it."
+        wait.stranger = external(actor, wait.resource, _PEER_ADVICE, why).cause
     if others and all(family.process.adopted for family in others):
         why = (
             f"The other end belongs to {others[0].label}, which has left the process tree and "

@@ -2,20 +2,20 @@
 
 from hangdoc.model import Syscall
 from hangdoc.runtimes.bystanders import does_users_work
-from hangdoc.runtimes.descriptors import external, open_file, wait_on_descriptors
+from hangdoc.runtimes.descriptors import (
+    MULTIPLEXERS,
+    external,
+    is_sleep,
+    open_file,
+    wait_on_descriptors,
+)
 from hangdoc.runtimes.scene import Actor, Scene
 from hangdoc.runtimes.wait import Holder, Order, Wait
 
 ORDER = Order.KERNEL
 
 _SIGCHLD, _BY_PID = 17, 1
-_MULTIPLEXERS = ("poll", "ppoll", "select", "pselect", "epoll")
 _BETWEEN_PROCESSES = ("semop", "semtimedop", "msgsnd", "msgrcv", "mq_timedsend", "mq_timedreceive")
-
-
-def is_sleep(call: Syscall) -> bool:
-    watches_nothing = call.name.startswith(_MULTIPLEXERS) and not (call.reads or call.writes)
-    return call.timed and (call.name.endswith("nanosleep") or watches_nothing)
 
 
 def wait_for_children(
@@ -66,7 +66,7 @@ def _child_wait(actor: Actor, call: Syscall, scene: Scene) -> Wait | None:
 
 
 def _descriptor_wait(actor: Actor, call: Syscall, scene: Scene) -> Wait | None:
-    several = call.name.startswith(_MULTIPLEXERS)
+    several = call.name.startswith(MULTIPLEXERS)
     wait = wait_on_descriptors(actor, call.reads, call.writes, scene, several)
     files = [open_file(actor.family, fd, scene) for fd in call.reads + call.writes]
     # A pidfd, a timerfd or a device may become ready with nobody's help.
@@ -109,7 +109,7 @@ def _other_wait(actor: Actor, call: Syscall, scene: Scene) -> Wait | None:
         )
         wait = external(actor, f"the other end of {call.path} to be opened", advice)
     elif call.name in ("pause", "sigsuspend", "sigtimedwait") or (
-        call.name.startswith(_MULTIPLEXERS) and not call.reads + call.writes
+        call.name.startswith(MULTIPLEXERS) and not call.reads + call.writes
     ):
         if not does_users_work(actor):
             return Wait("a signal", "condition", idle=True, inferred=True)

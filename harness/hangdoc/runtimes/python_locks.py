@@ -1,8 +1,8 @@
 """Python's locks: threading's, multiprocessing's, asyncio's and the import system's."""
 
-from hangdoc.model.python import Awaited, Hold
+from hangdoc.model.python import QUEUE_READ_LOCK, Awaited, Hold
 from hangdoc.runtimes.abandonment import abandoned
-from hangdoc.runtimes.bystanders import known_to_reach, may_reach, unknown_reach
+from hangdoc.runtimes.bystanders import is_pool_worker, known_to_reach, may_reach, unknown_reach
 from hangdoc.runtimes.scene import Actor, Family, Scene
 from hangdoc.runtimes.wait import Cause, Holder, Order, Wait
 
@@ -145,6 +145,9 @@ def _process_lock(actor: Actor, awaited: Awaited, scene: Scene) -> Wait:
     ]
     if not awaited.exclusive:
         return Wait(name, "condition", signallers=everyone)
+    if holders and awaited.type == QUEUE_READ_LOCK:
+        # Its holder waits for an item, and so, in effect, does this one.
+        return Wait(name, "condition", holders, inferred=True, idle=is_pool_worker(actor))
     if holders:
         is_read = len(claims) == 1 and claims[0][1].how == "with"
         # Another process may release it too, and we cannot see what their code would do.

@@ -1,7 +1,7 @@
 """Python's waits for another thread: joins, futures, queues, events and conditions."""
 
-from hangdoc.model.python import Awaited, Backlog
-from hangdoc.runtimes.bystanders import may_reach
+from hangdoc.model.python import SHUTDOWN, Awaited, Backlog
+from hangdoc.runtimes.bystanders import is_idle_loop, is_pool_worker, known_to_reach, may_reach
 from hangdoc.runtimes.descriptors import wait_on_descriptors
 from hangdoc.runtimes.scene import Actor, Family, Scene
 from hangdoc.runtimes.wait import Holder, Order, Wait
@@ -21,11 +21,11 @@ _WANTED = {
     "idle": "work",
 }
 _ADVICE = {
-    "queue-get": "Have the producer send its end marker in a `finally` block, one for each "
-    "consumer, and pass its errors on.",
+    "queue-get": "Have the producer send an end marker for each consumer in a `finally` "
+    "block, and pass its errors on.",
     "queue-put": "Keep a consumer alive until the producer is done, or drain the queue before "
     "joining the producer.",
-    "queue-join": "Call task_done() in a `finally` block, and keep a consumer alive for every item.",
+    "queue-join": "Call task_done() in a `finally` block, and keep a consumer alive to the end.",
     "condition": "Wait in a loop that tests the state (wait_for), and call notify_all() whenever "
     "the state changes: a notify that comes first is lost.",
     "barrier": "Call abort() on the barrier when a party fails, and check its number of parties.",
@@ -55,17 +55,19 @@ def servers(family: Family, scene: Scene) -> dict[int, list[Actor]]:
     return scene.once(("servers", family), index)
 
 
-def backlogs_reaching(objects: list[int], family: Family) -> list[Backlog]:
+def backlogs_reaching(
+    objects: list[int], family: Family, server: int | None = None
+) -> list[Backlog]:
     backlogs = family.process.python.backlogs if family.process.python else []
-    return [b for b in backlogs if b.size and not set(objects).isdisjoint(b.reach.objects)]
-
-
-def is_idle_loop(actor: Actor) -> bool:
-    return actor.awaits is not None and actor.awaits.type == "event loop"
+    return [
+        b
+        for b in backlogs
+        if b.size and (b.server == server or not set(objects).isdisjoint(b.reach.objects))
+    ]
 
 
 def _join(actor: Actor, awaited: Awaited) -> Wait | None:
-    if awaited.type == "shutdown":
+    if awaited.type == SHUTDOWN:
         running = [
             other
             for other in actor.family.threads
@@ -126,10 +128,24 @@ def _input_may_signal(actor: Actor, awaited: Awaited, scene: Scene) -> bool:
     return False
 
 
+def _blocked_loop_owing(awaited: Awaited, actor: Actor, scene: Scene) -> Actor | None:
+    """The thread of an event loop that is in a callback, while one of its tasks owes the result."""
+    python = actor.process.python
+    if awaited.primitive != "future" or python is None:
+        return None
+    loops = {backlog.server for backlog in python.backlogs if backlog.type == "loop"}
+    reachers = known_to_reach(awaited.objects, actor.family, scene)
+    threads = (a for a in reachers if a.task is None and a is not actor)
+    return next((a for a in threads if a.activity and a.activity.serves in loops), None)
+
+
 def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
     family = actor.family
     wait = Wait(
-        wanted, "condition", idle=awaited.primitive == "idle", advice=_ADVICE.get(awaited.primitive)
+        wanted,
+        "condition",
+        idle=awaited.primitive == "idle" or is_pool_worker(actor),
+        advice=_ADVICE.get(awaited.primitive),
     )
     futex = actor.thread.futex
     if actor.task is None and (futex is None or futex.shared_id):  # it crosses processes
@@ -137,7 +153,7 @@ def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
         return wait
     wait.signallers = may_reach(awaited.objects, family, scene)
     wait.conceivable = [family.threads]
-    for backlog in backlogs_reaching(awaited.objects, family):
+    for backlog in backlogs_reaching(awaited.objects, family, awaited.server):
         threads = servers(family, scene).get(backlog.server, [])
         if backlog.type == "loop" and all(is_idle_loop(thread) for thread in threads):
             return Wait(
@@ -157,6 +173,13 @@ def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
                 f"{actor.label} waits for {wanted}{actor.where}. That work is queued on {behind} "
                 "can start it."
             )
+    if not wait.holders and (loop := _blocked_loop_owing(awaited, actor, scene)):
+        wait.holders, wait.via, wait.advice = [Holder(loop)], "runtime", LOOP_ADVICE
+        wait.drains = wait.inferred = True
+        wait.sentence = (
+            f"{actor.label} waits for {wanted}{actor.where}, which needs the event loop of "
+            f"{loop.label} to run."
+        )
     if not wait.holders and _input_may_signal(actor, awaited, scene):
         wait.timeout_s = 0
     return wait

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from hangdoc.model import Confidence, Frame, Kind, Via
 from hangdoc.runtimes.scene import Actor
 
+# A deadline further off than this, like a collective's half hour, is a hang to whoever waits.
+FAR_S = 240.0
+
 
 class Order(IntEnum):
     """Each layer knows better than the next what a wait means."""
@@ -65,6 +68,7 @@ class Wait:
     cause: Cause | None = None
     # The cause to give if the holders, which are not part of the program, are not waiting on it.
     stranger: Cause | None = None
+    outlook: Cause | None = None  # what to say if nothing is wrong: slow or undetermined
     sentence: str | None = None  # replaces the one made from the fields above
     advice: str | None = None  # for a cycle through this wait
     kind: Kind | None = None  # likewise, where the cycle's shape would give the wrong one

@@ -28,6 +28,7 @@ class Layout:
     ascii_data: int
     with_except_start: int  # the opcode that begins the handler of a `with` block
     cached_keys: int = 872
+    tuple_items: int = 24
     cframe_frame: int | None = None
     frame_owner: int = 0
     generator_state: int = 0
@@ -60,10 +61,10 @@ _3_13 = replace(
     _3_12, minor=13, interpreters=632, threads=7344, gil=16, pthread=152, current_frame=72,
     cframe_frame=None, code_bytes=200, with_except_start=44,
 )
-# Frames hold tagged references and a stack pointer.
+# Frames hold tagged references and a stack pointer, and tuples keep their hash.
 _3_14 = replace(
     _3_13, minor=14, interpreters=808, frame_locals=80, frame_owner=74, code_bytes=208,
-    with_except_start=43,
+    with_except_start=43, tuple_items=32,
 )
 # fmt: on
 

@@ -91,7 +91,8 @@ class Heap:
         own = self.type_of(address).address
         if own and own not in self._lineages:
             order = self.memory.word(own + 344)
-            bases = self.memory.words(order + 24, min(self.memory.word(order + 16), 64))
+            count = min(self.memory.word(order + 16), 64)
+            bases = self.memory.words(order + self.layout.tuple_items, count)
             self._lineages[own] = [self._type_at(base) for base in bases]
         return self._lineages.get(own, [])
 
@@ -148,7 +149,8 @@ class Heap:
         word, words = self.memory.word, self.memory.words
         found: tuple[int, ...] = ()
         if self.is_a(address, "tuple", "list"):
-            start = address + 24 if self.is_a(address, "tuple") else word(address + 24)
+            is_tuple = self.is_a(address, "tuple")
+            start = address + self.layout.tuple_items if is_tuple else word(address + 24)
             found = words(start, size) if (size := min(word(address + 16), MAX_ITEMS)) else ()
         elif self.is_a(address, "set", "frozenset"):
             entries = words(word(address + 40), 2 * min(word(address + 32) + 1, 4 * MAX_ITEMS))

@@ -36,7 +36,7 @@ class _Search:
         self.releases = False
         self.complete = True
         self._queue: list[int] = []
-        self._mentioned = {"__call__", "__enter__", "__exit__", "__iter__", "__next__", "__init__"}
+        self._mentioned = {"__call__", "__enter__", "__exit__", "__iter__", "__next__"}
         self._behind_a_name: dict[str, list[int]] = {}
         self._codes: set[int] = set()
         self._classes: dict[int, bool] = {}
@@ -112,6 +112,8 @@ class _Search:
             self._add_namespace(heap.attributes(address))
         elif own.is_metatype:
             self._add_class(address)
+            namespace = heap.class_namespace(address)
+            self.add(namespace[name] for name in ("__new__", "__init__") if name in namespace)
         elif own.name in GENERATOR_TYPES:
             if frame := self._frames.suspended(address, or_new=True):
                 self.add_frame(frame)
@@ -137,13 +139,13 @@ class _Search:
         if not heap.is_a(address, "dict", *_CONTAINERS):
             self.add(heap.fields(address))
 
-    def run(self) -> None:
+    def run(self, into_loops: bool) -> None:
         while self._queue:
             if len(self.seen) > _MAX_OBJECTS:
                 self.complete = False
                 return
             address = self._queue.pop()
-            if not self._heap.is_a(address, *_BOUNDARIES):
+            if into_loops or not self._heap.is_a(address, *_BOUNDARIES):
                 self.expand(address)
 
 
@@ -153,6 +155,7 @@ def reach_of(
     roots: Iterable[int],
     wanted: Collection[int],
     open_fds: set[int],
+    into_loops: bool = False,
 ) -> Reach:
     """Which of `wanted` can be got to from the frames' variables and from inside `roots`."""
     search = _Search(frames)
@@ -160,6 +163,6 @@ def reach_of(
         search.add_frame(frame)
     for root in roots:
         search.expand(root)
-    search.run()
+    search.run(into_loops)
     found = sorted(search.seen.intersection(wanted))
     return Reach(found, sorted(search.fds & open_fds), search.complete, search.releases)

@@ -83,6 +83,11 @@ class PythonReader:
             activity.serves = frame.resolve("work_queue")
         elif frame.runs("/multiprocessing/pool.py", "worker"):
             activity.serves = frame.resolve("inqueue")
+        elif frame.runs("/multiprocessing/pool.py", "_handle_results") and any(
+            f.is_users for f in stack[:index]
+        ):
+            # No result can be delivered while this thread is in a callback.
+            activity.runs += [result for _, result in heap.pairs(frame.resolve("cache"))]
         elif frame.runs("/asyncio/base_events.py", "run_forever"):
             activity.serves = frame.resolve("self")
 
@@ -168,7 +173,12 @@ class PythonReader:
             if deadline.passed:
                 return
             if stack:
-                activity.reach = reach_of(self._python.frames, stack, roots, wanted, open_fds)
+                runs_a_loop = not roots and self._heap.is_a(
+                    activity.serves or 0, "AbstractEventLoop"
+                )
+                activity.reach = reach_of(
+                    self._python.frames, stack, roots, wanted, open_fds, into_loops=runs_a_loop
+                )
         for server in {activity.serves for activity, _, _ in activities if activity.serves}:
             self._facts.backlogs.append(self._backlog(server, wanted))
 

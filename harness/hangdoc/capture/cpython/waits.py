@@ -9,7 +9,7 @@ from hangdoc.capture.cpython.layout import BODY
 from hangdoc.capture.cpython.naming import name_of
 from hangdoc.capture.cpython.syntax import Syntax
 from hangdoc.model import Thread
-from hangdoc.model.python import Awaited, Primitive
+from hangdoc.model.python import EVENT_LOOP, QUEUE_READ_LOCK, SHUTDOWN, Awaited, Primitive
 
 _SIMPLE_QUEUE = "_queue.SimpleQueue"
 _BLOCKING_TYPES = (LOCK, RLOCK, SHARED_LOCK, _SIMPLE_QUEUE)
@@ -51,6 +51,10 @@ def _waits_on_condition(frame: PyFrame, blocker: int) -> bool:
     return in_wait and frame.resolve("self._wait_semaphore._semlock") == blocker
 
 
+def _queue_get(top: list[PyFrame]) -> PyFrame | None:
+    return next((frame for frame in top if frame.runs("/multiprocessing/queues.py", "get")), None)
+
+
 class WaitFinder:
     def __init__(self, python: MainInterpreter, syntax: Syntax) -> None:
         self._python, self._heap, self._syntax = python, python.heap, syntax
@@ -74,6 +78,11 @@ class WaitFinder:
         if not blocker:
             return None
         awaited = self._signalled(blocker, top) or self._lock(blocker)
+        if awaited.primitive == "process-lock" and (get := _queue_get(top)):
+            awaited.type = QUEUE_READ_LOCK
+            queue = name_of([get.resolve("self")], stack, self._syntax) or "a multiprocessing queue"
+            awaited.name = f"its turn to read from {queue}"
+            return awaited
         wrappers = [frame.resolve("self") for frame in top]
         wrappers = [item for item in wrappers if not self._heap.is_a(item, "Thread")]
         if awaited.primitive != "idle":
@@ -112,7 +121,7 @@ class WaitFinder:
 
     def _join(self, frame: PyFrame) -> Awaited:
         if frame.code.name == "_shutdown":
-            return Awaited("join", "shutdown")
+            return Awaited("join", SHUTDOWN)
         joined = frame.resolve("self")
         awaited = Awaited("join", "Thread", name=self._heap.string(frame.resolve("self._name")))
         return self._with_owner(awaited, self._heap.integer(self._heap.attribute(joined, "_ident")))
@@ -127,7 +136,7 @@ class WaitFinder:
             exclusive = heap.field(lock, _SHARED_LOCK_MAXIMUM) & 0xFFFFFFFF == 1
             return Awaited("process-lock", "multiprocessing lock", [lock], exclusive=exclusive)
         if heap.type_name(lock) in _BUFFERED_FILES:
-            # The field after the buffer's lock is its owner.
+            # Its owner is its one field that is a pthread_t.
             fields = heap.fields(lock)
             owner = next((w for w in fields[8:] if self._python.target.tid_of_pthread(w)), None)
             awaited = self._with_owner(Awaited("rlock", "buffered file's lock", [lock]), owner)
@@ -140,9 +149,7 @@ class WaitFinder:
         heap = self._heap
         if heap.is_a(blocker, _SIMPLE_QUEUE):
             awaited = Awaited("queue-get", "SimpleQueue", [blocker])
-        elif (
-            top and top[0].runs("/threading.py", "wait") and top[0].resolve("waiter") == blocker
-        ) or (top and top[0].runs("/multiprocessing/synchronize.py", "wait")):
+        elif top and _waits_on_condition(top[0], blocker):
             awaited = Awaited("condition", "Condition", [top[0].resolve("self")])
         elif (
             top
@@ -164,6 +171,7 @@ class WaitFinder:
                 objects = [owner] if owner else heap.items(unfinished)[:64]
                 kind = heap.type_name(objects[0]) if objects else "Future"
                 awaited = Awaited(meaning, kind, objects)
+                awaited.server = frame.resolve("self._pool._inqueue") or None
         return awaited
 
     def _on_descriptor_or_timer(self, top: list[PyFrame], stack: list[PyFrame]) -> Awaited | None:
@@ -176,7 +184,7 @@ class WaitFinder:
             main = next(
                 (f.resolve("future") for f in top if f.runs(".py", "run_until_complete")), 0
             )
-            return Awaited("idle", "event loop", [main] if main else [])
+            return Awaited("idle", EVENT_LOOP, [main] if main else [])
         if any(frame.runs(*idle) for frame in top for idle in _IDLE_ON_DESCRIPTORS):
             return Awaited("idle", "process pool")
         for frame in top:
@@ -186,7 +194,7 @@ class WaitFinder:
                 return Awaited(
                     "child", owner=heap.integer(frame.resolve("self.pid")), timeout_s=timeout
                 )
-            if frame.runs("/multiprocessing/queues.py", "get"):
-                name = name_of([frame.resolve("self")], stack, self._syntax)
-                return Awaited("queue-get", "multiprocessing queue", name=name)
+        if get := _queue_get(top):
+            name = name_of([get.resolve("self")], stack, self._syntax)
+            return Awaited("queue-get", "multiprocessing queue", name=name)
         return None
