@@ -36,6 +36,11 @@ def py_spy_path() -> str | None:
     return shutil.which("py-spy", path=os.pathsep.join([*beside_us, *os.get_exec_path()]))
 
 
+def _legible(text: str) -> str:
+    """PyStack gives zero bytes for a string that is not ASCII."""
+    return "???" if "\0" in text else text
+
+
 def _dump(tool: str, argv: list[str], target: Target, seconds: float) -> dict[int, Dump]:
     try:
         done = subprocess.run(
@@ -54,7 +59,12 @@ def _dump(tool: str, argv: list[str], target: Target, seconds: float) -> dict[in
         tid = target.tid_of_pthread(thread.get("thread_id", 0)) or target.outer_tid(reported)
         frames = [
             PythonFrame(
-                Frame(frame["name"], frame["filename"], frame["line"] or None, "python"),
+                Frame(
+                    _legible(frame["name"]),
+                    _legible(frame["filename"]),
+                    frame["line"] or None,
+                    "python",
+                ),
                 bool(frame.get("is_entry") or frame.get("is_shim_entry")),
             )
             for frame in thread["frames"]

@@ -6,17 +6,17 @@ import struct
 
 from hangdoc.capture.target import Module, Target
 
-_DYNAMIC_SYMBOLS, _FIXED_ADDRESS_EXECUTABLE = 11, 2
+_ALL_SYMBOLS, _DYNAMIC_SYMBOLS, _FIXED_ADDRESS_EXECUTABLE = 2, 11, 2
 
 
-def _lookup(image: mmap.mmap, names: tuple[str, ...]) -> dict[str, int]:
+def _lookup(image: mmap.mmap, names: tuple[str, ...], table_kind: int) -> dict[str, int]:
     table, entry_size, count = struct.unpack_from("<Q10xHH", image, 0x28)
     sections = [
         struct.unpack_from("<4xI16xQQI", image, table + i * entry_size) for i in range(count)
     ]
     found = {}
     for kind, start, size, link in sections:
-        if kind != _DYNAMIC_SYMBOLS:
+        if kind != table_kind:
             continue
         _, text_start, text_size, _ = sections[link]
         text = image[text_start : text_start + text_size]
@@ -31,8 +31,13 @@ def _lookup(image: mmap.mmap, names: tuple[str, ...]) -> dict[str, int]:
     return found
 
 
-def exported_addresses(target: Target, module: Module, *names: str) -> dict[str, int]:
-    """Where those of `names` that `module` defines lie in the target's memory."""
+def exported_addresses(
+    target: Target, module: Module, *names: str, private: bool = False
+) -> dict[str, int]:
+    """Where those of `names` that `module` defines lie in the target's memory.
+
+    `private` finds unexported ones too, and none at all in a stripped module.
+    """
     fd = target.open_module(module)
     if fd < 0:
         return {}
@@ -41,7 +46,8 @@ def exported_addresses(target: Target, module: Module, *names: str) -> dict[str,
             if image[:5] != b"\x7fELF\x02":
                 return {}
             bias = 0 if image[16] == _FIXED_ADDRESS_EXECUTABLE else module.start
-            return {name: bias + value for name, value in _lookup(image, names).items()}
+            found = _lookup(image, names, _ALL_SYMBOLS if private else _DYNAMIC_SYMBOLS)
+            return {name: bias + value for name, value in found.items()}
     except (OSError, ValueError, IndexError, struct.error):
         return {}
     finally:

@@ -88,7 +88,14 @@ class Examination:
             return
         by_pystack = self._build.free_threaded
         dump = dumpers.from_pystack if by_pystack else dumpers.from_py_spy
-        dumps = dump(self.target, deadline.left_s)
+        try:
+            dumps = dump(self.target, deadline.left_s)
+        except HangdocError as error:
+            covered = bool(self._python_stacks)
+            self._problems.append(
+                Problem("python stacks", error.cause, self.process.pid, error.next_step, covered)
+            )
+            return
         self.process.python.stacks_from = "pystack" if by_pystack else "py-spy"
         for thread in self.process.threads:
             if thread.tid in dumps and not (thread.moved and thread.tid in self._python_stacks):

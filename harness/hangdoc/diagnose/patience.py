@@ -1,11 +1,13 @@
 """Decides whether a wait will end by itself, and whether it is sure enough for a proof."""
 
+import re
 import signal
 
 from hangdoc.runtimes.scene import Actor
 from hangdoc.runtimes.wait import FAR_S, Wait
 
 _STRAY_WAKEUPS = 3
+_SETS_AN_ALARM = re.compile(r"\balarm\((?!0\))|setitimer\([^,]*,[^,]*\)")
 _TIMER_SIGNALS = {signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF}
 
 
@@ -34,9 +36,7 @@ def _timer_can_interrupt(actor: Actor, wait: Wait) -> bool:
 
 def _set_an_alarm(actor: Actor) -> bool:
     sources = (actor.snapshot.sources.get(frame.file or "", {}) for frame in actor.user_frames)
-    return any(
-        "alarm(" in line and "alarm(0)" not in line for lines in sources for line in lines.values()
-    )
+    return any(_SETS_AN_ALARM.search(line) for lines in sources for line in lines.values())
 
 
 def _was_woken(actor: Actor, wait: Wait) -> bool:

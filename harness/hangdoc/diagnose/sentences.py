@@ -30,5 +30,5 @@ def sentence(actor: Actor, wait: Wait, holder: Holder | None) -> str:
     if wait.via == "ipc":
         return f"{waits}; {who} has the other end."
     if wait.via == "work":
-        return f"{waits}; {who} is working on that."
+        return f"{waits}; only {who} can finish that."
     return f"{waits}; that is{hedge} up to {holder.actor.label}."

@@ -115,7 +115,11 @@ def _capitalized(summary: str) -> str:
 
 def _problem_notes(scene: Scene) -> list[str]:
     problems = (problem for snapshot in scene.snapshots for problem in snapshot.problems)
-    notes = (f"Not read ({p.collector}): {p.cause}. {p.next_step}".strip() for p in problems)
+    notes = (
+        f"Not read ({p.collector}): {p.cause}. {p.next_step}".strip()
+        for p in problems
+        if not p.covered
+    )
     return list(dict.fromkeys(notes))[:_MAX_SENTENCES]
 
 

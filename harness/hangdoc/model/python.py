@@ -45,6 +45,7 @@ class Awaited(Struct, omit_defaults=True):
     owner_gone: bool = False  # it names a thread that the interpreter no longer has
     timeout_s: float | None = None  # a deadline that the system call does not show
     server: int | None = None  # the pool that owes the result; see Activity.serves
+    fd: int | None = None  # a stream's descriptor; for an event loop, the one that wakes it
     exclusive: bool = True  # False for a semaphore that counts
 
 

@@ -127,6 +127,7 @@ class Problem(Struct, omit_defaults=True):
     cause: str
     pid: int | None = None
     next_step: str = ""
+    covered: bool = False  # another collector supplied the same facts
 
 
 class Snapshot(Struct, omit_defaults=True):

@@ -14,8 +14,9 @@ ORDER = Order.ACTIVITY
 _LEAST_SAMPLES = 3
 _SHARE_OF_A_CONTENDED_GIL = 0.04
 _FRESH = 0.8  # novelty from which a function's state counts as ever new
-_MAX_FUNCTIONS_IN_A_LOOP = 4
+_MAX_FUNCTIONS_IN_A_LOOP = 5
 _RECENT_OUTPUT_S = 2.0
+_LINES_COMPARED = 50
 _REGEX_ENGINE = re.compile(r"sre_|_sre|pcre|regex|^re\b")
 _BARE_WHILE = re.compile(r"^\s*while\b(?!\s*\(?\s*(true|1)\b)(?!.*(time|now|clock|\+\+|--)).*")
 _BARE_SLEEP = re.compile(r"[\s{)][\w:]*sleep\w*\(.*\);\s*\}?\s*$")
@@ -45,6 +46,9 @@ def _loop_function(stacks: list[list[Frame]]) -> Frame | None:
 
 
 def _shows_progress(actor: Actor, novelty: list[float]) -> bool:
+    last_lines = actor.snapshot.output_tail.splitlines()[-_LINES_COMPARED - 1 : -1]
+    if len(last_lines) == _LINES_COMPARED and len(set(last_lines)) == 1:
+        return False  # it only repeats itself
     silent_s = actor.snapshot.silent_s
     if (
         actor.snapshot.output_tail

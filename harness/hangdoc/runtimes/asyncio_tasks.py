@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from hangdoc.runtimes.bystanders import is_idle_loop
-from hangdoc.runtimes.descriptors import wait_on_descriptors
+from hangdoc.runtimes.descriptors import loop_input
 from hangdoc.runtimes.kernel import wait_for_children
 from hangdoc.runtimes.python_signals import LOOP_ADVICE, backlogs_reaching
 from hangdoc.runtimes.scene import Actor, Scene
@@ -19,19 +19,6 @@ def _tasks(actor: Actor, addresses: list[int], scene: Scene) -> list[Actor]:
     return [by_address[address] for address in addresses if address in by_address]
 
 
-def _input(actor: Actor, scene: Scene) -> Wait | None:
-    """What the loop's descriptors wait for, narrowed to the task's own where those are known."""
-    call = actor.thread.syscall
-    if call is None:
-        return None
-    reach = actor.task.activity.reach if actor.task else None
-    own = set(reach.fds if reach else ()).intersection(call.reads + call.writes)
-    reads, writes = (
-        [fd for fd in fds if fd in own or not own] for fds in (call.reads, call.writes)
-    )
-    return wait_on_descriptors(actor, reads, writes, scene, several=True)
-
-
 def _idle_loop(actor: Actor, main_task: list[int], scene: Scene) -> Wait | None:
     python = actor.process.python
     tasks = _tasks(actor, main_task, scene) if python and python.all_tasks_found else []
@@ -43,7 +30,7 @@ def _idle_loop(actor: Actor, main_task: list[int], scene: Scene) -> Wait | None:
     everyone = [scene.everyone(actor.family)]
     if main_task:
         return Wait("its main task", "time", timeout_s=0, inferred=True)
-    wait = _input(actor, scene) or Wait("work", "condition", idle=True)
+    wait = loop_input(actor, scene) or Wait("work", "condition", idle=True)
     return replace(wait, signallers=[*wait.signallers, *everyone], inferred=True)
 
 
@@ -79,7 +66,7 @@ def _task(actor: Actor, address: int, scene: Scene) -> Wait | None:
     if awaited.primitive == "child":
         return wait_for_children(actor, awaited.owner, scene, inferred=True)
     if awaited.primitive == "io":
-        return _input(actor, scene) or Wait("input", "time", timeout_s=0, inferred=True)
+        return loop_input(actor, scene) or Wait("input", "time", timeout_s=0, inferred=True)
     return None
 
 

@@ -167,6 +167,21 @@ def _inside(
     return wait
 
 
+def loop_input(actor: Actor, scene: Scene) -> Wait | None:
+    """What an idle event loop's descriptors wait for; for one of its tasks, that task's own."""
+    call, idle = actor.thread.syscall, actor.thread.python.awaits if actor.thread.python else None
+    if call is None or idle is None:
+        return None
+    own = actor.awaits.fd if actor.task and actor.awaits else None
+    reads, writes = (
+        [fd for fd in fds if fd != idle.fd and own in (None, fd)]
+        for fds in (call.reads, call.writes)
+    )
+    if wait := wait_on_descriptors(actor, reads, writes, scene, several=False):
+        wait.inferred = True
+    return wait
+
+
 def wait_on_descriptors(
     actor: Actor, reads: list[int], writes: list[int], scene: Scene, several: bool
 ) -> Wait | None:

@@ -9,6 +9,7 @@ from hangdoc.runtimes.wait import Cause, Holder, Order, Wait
 ORDER = Order.KERNEL - 1
 
 _LOCK_SHARED = 1
+_SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
 _WAITING_FCNTLS = {7: "POSIX", 38: "OFDLCK"}
 _CYCLE_ADVICE = (
     "Release the lock on {path} before you wait for something else that needs it, or pass the "
@@ -41,7 +42,9 @@ def _held_by(actor: Actor, path: str, holding: list[Opening], outsiders: list[st
     )
     takers = {lock.pid for _, file in holding for lock in file.locks} - {None}
     pids = {family.process.pid for family in families}
-    if takers and not takers & pids:
+    # A shell keeps a lock on purpose after flock(1) has taken it and exited.
+    by_design = any(family.process.name in _SHELLS for family in families)
+    if takers and not takers & pids and not by_design:
         wait.stranger = Cause(
             "abandoned-lock",
             f"{actor.label} waits for {resource}{actor.where}.\nThe process that took it has let "

@@ -20,6 +20,7 @@ _RWLOCK_WRITE_PHASE_WITH_WAITERS = 3
 _GUARD_BUSY_WITH_WAITERS = 0x10100
 
 _C_LIBRARY = re.compile(r"(libc|libpthread|libstdc\+\+|libc\+\+)[.-]")
+_INTERPRETER = re.compile(r"(lib)?python[\d.]")
 _RWLOCK = re.compile(r"pthread_rwlock_")
 _MUTEX = re.compile(r"pthread_mutex_")
 _SIGNALLED = re.compile(r"pthread_(cond|barrier)_|sem_\w*wait|condition_variable|__atomic_wait")
@@ -150,6 +151,14 @@ def signal_wait(actor: Actor, resource: str, scene: Scene) -> Wait:
     return wait
 
 
+def _in_unread_python_wait(actor: Actor) -> bool:
+    """Python's locks are built on semaphores: taking one for a plain signal would be a guess."""
+    caller = next((f for f in actor.frames if not _C_LIBRARY.match(f.module_name)), None)
+    return caller is not None and (
+        caller.language == "python" or bool(_INTERPRETER.match(caller.module_name))
+    )
+
+
 def _signalled(actor: Actor, futex: Futex, scene: Scene) -> Wait:
     call = actor.inside(_SIGNALLED)
     name = (call.function or "") if call else ""
@@ -208,7 +217,7 @@ def explain(actor: Actor, scene: Scene) -> Wait | None:
         return guess_holder(actor, futex.symbol or "a lock inside libc", scene, in_libc=True)
     if actor.inside(_MUTEX):
         return guess_holder(actor, futex.symbol or "a mutex", scene)
-    return _signalled(actor, futex, scene)
+    return None if _in_unread_python_wait(actor) else _signalled(actor, futex, scene)
 
 
 def _looks_write_locked(futex: Futex) -> bool:

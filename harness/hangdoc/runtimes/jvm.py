@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from hangdoc.model.jvm import EXTRA, JavaThread
 from hangdoc.runtimes.abandonment import abandoned
+from hangdoc.runtimes.kernel import wait_for_children
 from hangdoc.runtimes.scene import Actor, Family, Scene
 from hangdoc.runtimes.wait import Cause, Holder, Order, Wait
 
@@ -12,6 +13,8 @@ ORDER = Order.LIBRARY
 
 _JOIN = re.compile(r"java\.lang\.Thread\.join")
 _RESULT = re.compile(r"Future\w*\.(get|join)|invokeAll|CountDownLatch\.await")
+_AWAITS_A_CHILD = re.compile(r"ProcessImpl\.waitFor")
+_HOUSEKEEPING = re.compile(r"java\.lang\.ref\.|jdk\.internal\.ref\.|ProcessHandleImpl")
 _POOL_WORKER = "java.util.concurrent.ThreadPoolExecutor.runWorker"
 _WAITS_FOR_WORK = re.compile(r"ThreadPoolExecutor\.getTask|ForkJoinPool\.awaitWork")
 _EXCLUSIVE = re.compile(r"ReentrantLock\$|ReadWriteLock\$")
@@ -100,6 +103,11 @@ def _signal(actor: Actor, java: JavaThread, workers: list[Actor]) -> Wait:
     return wait
 
 
+def _runs_the_program(actor: Actor) -> bool:
+    in_java = any(frame.language == "java" for frame in actor.frames)
+    return bool(actor.user_frames) or (in_java and not actor.inside(_HOUSEKEEPING))
+
+
 def _pool_name(actor: Actor) -> str:
     return actor.thread.name.rstrip("0123456789")
 
@@ -129,13 +137,7 @@ def explain(actor: Actor, scene: Scene) -> Wait | None:
         return None
     workers = scene.once(
         ("java workers", actor.family),
-        lambda: [
-            a
-            for a, t in threads.items()
-            if a.user_frames
-            or (a.inside(_WAITS_FOR_WORK) and t.state != "WAITING")
-            or (not t.daemon and t.name != "DestroyJavaVM")
-        ],
+        lambda: [other for other in threads if _runs_the_program(other)],
     )
     if java.name == "DestroyJavaVM":
         running = [Holder(other) for other in workers if not threads[other].daemon]
@@ -144,6 +146,8 @@ def explain(actor: Actor, scene: Scene) -> Wait | None:
         return _class_initialization(actor, java, workers)
     if java.waits == "monitor" or (java.waits == "park" and _EXCLUSIVE.search(java.object_class)):
         return _lock(actor, java, threads, workers)
+    if actor.inside(_AWAITS_A_CHILD):
+        return wait_for_children(actor, None, scene, inferred=True)
     if java.waits and java.state in _WAITING:
         return _signal(actor, java, workers)
     if java.state == "TIMED_WAITING":

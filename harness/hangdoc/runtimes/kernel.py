@@ -14,7 +14,7 @@ from hangdoc.runtimes.wait import Holder, Order, Wait
 
 ORDER = Order.KERNEL
 
-_SIGCHLD, _BY_PID = 17, 1
+_SIGALRM, _SIGCHLD, _BY_PID = 14, 17, 1
 _BETWEEN_PROCESSES = ("semop", "semtimedop", "msgsnd", "msgrcv", "mq_timedsend", "mq_timedreceive")
 
 
@@ -111,6 +111,8 @@ def _other_wait(actor: Actor, call: Syscall, scene: Scene) -> Wait | None:
     elif call.name in ("pause", "sigsuspend", "sigtimedwait") or (
         call.name.startswith(MULTIPLEXERS) and not call.reads + call.writes
     ):
+        if _SIGALRM in actor.process.caught_signals:
+            return Wait("a signal, which may be its own alarm", "condition", timeout_s=0)
         if not does_users_work(actor):
             return Wait("a signal", "condition", idle=True, inferred=True)
         wait = external(

@@ -37,6 +37,15 @@ def _taken_in_source(actor: Actor) -> Frame | None:
     return next(filter(None, (_taken_above(actor, frame) for frame in native)), None)
 
 
+def _may_have_taken(actor: Actor) -> bool:
+    def starts_nearby(frame: Frame) -> bool:
+        above = (source_line(actor, frame, -up) for up in range(_LINES_SEARCHED + 1))
+        return any(_FUNCTION_START.search(text) or "spawn(" in text for text in above)
+
+    readable = actor.user_frames and all(map(starts_nearby, actor.user_frames))
+    return not readable or actor.is_busy or _taken_in_source(actor) is not None
+
+
 def interrupted_in_library(actor: Actor) -> Wait | None:
     """A signal handler that blocks in the library that the signal interrupted."""
     frames = actor.frames
@@ -67,6 +76,12 @@ def guess_holder(actor: Actor, resource: str, scene: Scene, in_libc: bool = Fals
     # Someone else, if anyone else fits: two waiters that each took a lock are a cycle.
     holders = [holder for holder in holders if holder.actor is not actor] or holders
     wait = Wait(resource, "lock", holders, any_holder=True, signallers=[candidates], inferred=True)
+    if by_source and not in_libc:
+        # A thread whose source shows that it took no lock, such as a heartbeat, cannot let go.
+        takers = scene.once(
+            ("possible takers", family), lambda: [o for o in candidates if _may_have_taken(o)]
+        )
+        wait.signallers = [takers, by_stack]
     if not holders:
         if actor.process.forked or (
             in_libc and len(family.threads) == 1 and not actor.user_frames[1:]

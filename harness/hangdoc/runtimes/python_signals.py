@@ -1,8 +1,10 @@
 """Python's waits for another thread: joins, futures, queues, events and conditions."""
 
+import signal
+
 from hangdoc.model.python import SHUTDOWN, Awaited, Backlog
 from hangdoc.runtimes.bystanders import is_idle_loop, is_pool_worker, known_to_reach, may_reach
-from hangdoc.runtimes.descriptors import wait_on_descriptors
+from hangdoc.runtimes.descriptors import loop_input
 from hangdoc.runtimes.scene import Actor, Family, Scene
 from hangdoc.runtimes.wait import Holder, Order, Wait
 
@@ -32,6 +34,8 @@ _ADVICE = {
     "pool-result": "If a worker died, its task is lost for good: use "
     "concurrent.futures.ProcessPoolExecutor, which raises BrokenProcessPool.",
 }
+# A handler for one of these may be what signals the waiter.
+_SENT_BY_RELATIVES = {signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD}
 _POOL_ADVICE = (
     "Do not wait inside a pool for other work on the same pool: submit the inner work to a second "
     "pool, run it inline, or collect the results outside."
@@ -113,17 +117,13 @@ def _input_may_signal(actor: Actor, awaited: Awaited, scene: Scene) -> bool:
         ("loops", actor.family), lambda: [*filter(is_idle_loop, actor.family.threads)]
     )
     for loop in loops:
-        call, reach = loop.thread.syscall, loop.activity.reach if loop.activity else None
+        reach = loop.activity.reach if loop.activity else None
         reaches = (
             reach is None
             or not reach.complete
             or not set(awaited.objects).isdisjoint(reach.objects)
         )
-        if (
-            call
-            and reaches
-            and wait_on_descriptors(loop, call.reads, call.writes, scene, several=True)
-        ):
+        if reaches and loop_input(loop, scene):
             return True
     return False
 
@@ -139,6 +139,12 @@ def _blocked_loop_owing(awaited: Awaited, actor: Actor, scene: Scene) -> Actor |
     return next((a for a in threads if a.activity and a.activity.serves in loops), None)
 
 
+def _relatives(family: Family, scene: Scene) -> list[Actor]:
+    return scene.once(
+        ("relatives", family), lambda: [a for a in scene.everyone(family) if a.family is not family]
+    )
+
+
 def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
     family = actor.family
     wait = Wait(
@@ -152,6 +158,8 @@ def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
         wait.signallers = [scene.everyone(family)]
         return wait
     wait.signallers = may_reach(awaited.objects, family, scene)
+    if not _SENT_BY_RELATIVES.isdisjoint(actor.process.caught_signals):
+        wait.signallers = [*wait.signallers, _relatives(family, scene)]
     wait.conceivable = [family.threads]
     for backlog in backlogs_reaching(awaited.objects, family, awaited.server):
         threads = servers(family, scene).get(backlog.server, [])

@@ -25,10 +25,19 @@ def _digest(heap: Heap, value: int, depth: int) -> Hashable:
 
 def fingerprint(stack: list[PyFrame]) -> Fingerprint:
     users = [frame for frame in stack if frame.is_users][:_FRAMES_COMPARED]
-    return [
-        (f.code.address, hash(tuple(_digest(f.heap, v, 1) for v in f.variables.values())))
-        for f in reversed(users)
-    ]
+    states: Fingerprint = []
+    changed_inside: set[str] = set()
+    for frame in users:
+        heap, values = frame.heap, frame.variables
+        if states:
+            # A caller counts only by its own numbers: its callee may be changing the rest.
+            own = (value for name, value in values.items() if name not in changed_inside)
+            state: Hashable = tuple(repr(heap.number(value)) for value in own)
+        else:
+            state = tuple(_digest(heap, value, 1) for value in values.values())
+        states.insert(0, (frame.code.address, hash(state)))
+        changed_inside.update(frame.code.names)
+    return states
 
 
 def novelty(samples: list[Fingerprint]) -> list[float]:

@@ -19,6 +19,7 @@ from hangdoc.origin import is_user_code
 _MAX_OBJECTS = 20_000
 _LEAVES = {"", "str", "bytes", "int", "float", "bool", "NoneType", "code", "frame", "bytearray"}
 _CONTAINERS = ("tuple", "list", "set", "frozenset", "collections.deque", "_queue.SimpleQueue")
+_LOOKS_UP_BY_NAME = {"getattr", "globals", "vars", "eval", "exec", "__dict__"}
 _HAS_A_DESCRIPTOR = ("_io.FileIO", "_socket.socket")
 # Through these, everything on an event loop would seem to reach everything else.
 _BOUNDARIES = ("_asyncio.Task", "AbstractEventLoop")
@@ -64,6 +65,7 @@ class _Search:
         if code.address in self._codes:
             return
         self._codes.add(code.address)
+        self.complete &= _LOOKS_UP_BY_NAME.isdisjoint(code.names)
         # Code that pairs the two gives back only what it took itself.
         self.releases |= "release" in code.names and "acquire" not in code.names
         self._add_named(globals_[name] for name in code.names if name in globals_)
@@ -93,6 +95,11 @@ class _Search:
             self._add_namespace(namespace)
         return self._classes[address]
 
+    def _add_methods(self, address: int) -> None:
+        """For a class of the user's that a library may call into by any name."""
+        if self._add_class(address):
+            self.add(self._heap.class_namespace(address).values())
+
     def expand(self, address: int) -> None:
         heap = self._heap
         own = heap.type_of(address)
@@ -111,9 +118,7 @@ class _Search:
         elif own.name == "module":
             self._add_namespace(heap.attributes(address))
         elif own.is_metatype:
-            self._add_class(address)
-            namespace = heap.class_namespace(address)
-            self.add(namespace[name] for name in ("__new__", "__init__") if name in namespace)
+            self._add_methods(address)
         elif own.name in GENERATOR_TYPES:
             if frame := self._frames.suspended(address, or_new=True):
                 self.add_frame(frame)
@@ -133,6 +138,8 @@ class _Search:
         if users and all(users):
             self._add_namespace(attributes)
             return
+        for base in heap.lineage(address):
+            self._add_methods(base.address)
         # A Condition keeps its lock's bound methods, which is no sign that anyone will call them.
         self.add(value for name, value in attributes.items() if name != "release")
         self._add_named([attributes["_handle"]] if "_handle" in attributes else [])

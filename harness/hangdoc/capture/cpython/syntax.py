@@ -67,11 +67,14 @@ def _only_waits(statements: list[ast.stmt], line: int) -> bool:
                 return True
             harmless = bool(handled) or _only_waits(statement.body, line)
         elif isinstance(statement, ast.If):
-            goal = not _spans(statement, line) and isinstance(statement.body[-1], _EXITS)
+            inside = any(_spans(inner, line) for inner in statement.body)
+            goal = not inside and isinstance(statement.body[-1], _EXITS)
             branches = statement.orelse if goal else statement.body + statement.orelse
             harmless = _only_waits(branches, line)
         elif isinstance(statement, (ast.With, ast.While)):
-            harmless = _only_waits(statement.body, line)
+            # Leaving a `with` between tries gives its lock up, which undoes a cycle of locks.
+            backs_off = isinstance(statement, ast.With) and "acquire(" in ast.unparse(statement)
+            harmless = not backs_off and _only_waits(statement.body, line)
         elif isinstance(statement, ast.Assign):
             harmless = all(
                 isinstance(target, ast.Name) for target in statement.targets

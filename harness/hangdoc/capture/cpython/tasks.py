@@ -63,6 +63,11 @@ def _awaited(python: MainInterpreter, waiter: int, stack: list[PyFrame]) -> Awai
             awaited = Awaited(meaning, heap.type_name(owner), [owner] if owner else [])
             if meaning == "lock" and heap.is_a(owner, "Semaphore"):
                 awaited.primitive = "semaphore"
+            if meaning == "io":
+                fd = frame.resolve("self._transport._sock_fd") or frame.resolve(
+                    "self._transport._fileno"
+                )
+                awaited.fd = heap.integer(fd or frame.resolve("fd"))
             if meaning == "child":
                 awaited.owner = heap.integer(frame.resolve("self._pid"))
     return awaited

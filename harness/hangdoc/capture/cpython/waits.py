@@ -184,7 +184,8 @@ class WaitFinder:
             main = next(
                 (f.resolve("future") for f in top if f.runs(".py", "run_until_complete")), 0
             )
-            return Awaited("idle", EVENT_LOOP, [main] if main else [])
+            waker = heap.field(top[1].resolve("self._ssock"), BODY) & 0xFFFFFFFF
+            return Awaited("idle", EVENT_LOOP, [main] if main else [], fd=waker or None)
         if any(frame.runs(*idle) for frame in top for idle in _IDLE_ON_DESCRIPTORS):
             return Awaited("idle", "process pool")
         for frame in top:

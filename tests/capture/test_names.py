@@ -1,0 +1,84 @@
+"""Demangling, masking, and telling the user's code from the rest."""
+
+import pytest
+from hangdoc.capture.demangle import readable_name
+from hangdoc.capture.redact import mask_secrets
+from hangdoc.model import Frame
+from hangdoc.origin import is_user_code
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("main", "main"),
+        ("step.constprop.0.cold", "step"),
+        ("pthread_join@@GLIBC_2.34", "pthread_join"),
+        ("_ZN4Pool5serveEv", "Pool::serve"),
+        ("_ZNKSt8functionIFivEEclEv", "std::function::operator()"),
+        ("_ZN12_GLOBAL__N_13getIiEET_v", "get"),
+        ("_ZlsRSoRK1A", "operator<<"),
+        ("_ZGVZ8settingsvE5value", "guard variable for settings::value"),
+        (
+            "_ZN4main4take28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
+            "main::take::{{closure}}",
+        ),
+        ("_RNvMNtCs1a2B_3std4syncNtB2_5Mutex14lock_contended", "std::sync::Mutex::lock_contended"),
+        ("_Znot_a_symbol", "_Znot_a_symbol"),
+    ],
+)
+def test_symbols_read_as_written(symbol, name):
+    assert readable_name(symbol) == name
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["tool", "--password", "hunter2"],
+        ["tool", "--api-key=hunter2"],
+        ["env", "HF_TOKEN=hunter2 and more"],
+        ["git", "clone", "https://me:hunter2@example.org/repo"],
+        ["curl", "-H", "Authorization: Bearer hunter2"],
+        ["curl", "-u", "me:hunter2"],
+        ["sh", "-c", "tool --client-secret 'hunter2' && next"],
+        ["tool", "hf_hunter2hunter2hunter2"],
+    ],
+)
+def test_secrets_are_masked(argv):
+    masked = mask_secrets(argv)
+
+    assert "hunter2" not in " ".join(masked)
+    assert masked[0] == argv[0] and len(masked) == len(argv)
+
+
+def test_ordinary_arguments_are_kept():
+    argv = [
+        "train",
+        "--tokenizer",
+        "bpe",
+        "--max-tokens=8",
+        "-fdump-passes",
+        "--author",
+        "me",
+        "-u",
+        "a.py",
+    ]
+
+    assert mask_secrets(argv) == argv
+
+
+@pytest.mark.parametrize(
+    ("frame", "is_users"),
+    [
+        (Frame("f", "/home/me/app.py", 1, "python"), True),
+        (Frame("f", "<string>", 1, "python"), True),
+        (Frame("f", "/opt/env/lib/python3.12/site-packages/torch/a.py", 1, "python"), False),
+        (Frame("f", "<frozen importlib._bootstrap>", 1, "python"), False),
+        (Frame("f", "/src/main.c", 1, module="/src/app"), True),
+        (Frame(None, None, None, module="/src/app"), True),
+        (Frame("std::mutex::lock", None, None, module="/src/app"), False),
+        (Frame("get", "/usr/include/c++/12/future", 1, module="/src/app"), False),
+        (Frame("cuStreamSynchronize", None, None, module="/opt/driver/libcuda.so.1"), False),
+    ],
+)
+def test_whose_code(frame, is_users):
+    assert is_user_code(frame) == is_users

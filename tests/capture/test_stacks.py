@@ -1,0 +1,150 @@
+"""Native and Python stacks of real processes."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from hangdoc.capture import dumpers, procfs
+from hangdoc.capture.snapshot import take_snapshot
+from hangdoc.diagnose import diagnose
+from hangdoc.origin import user_frames
+from hangs import FULL, at_rest, snapshot_of
+
+LIBRARY = """
+#include <pthread.h>
+#include <unistd.h>
+static inline __attribute__((always_inline)) void rest(void) { pause(); }
+static void *only_in_c(void *unused) { rest(); return 0; }
+void bounce(void (*callback)(void)) {
+  pthread_t other;
+  pthread_create(&other, 0, only_in_c, 0);
+  callback();
+  pthread_join(other, 0);
+}
+"""
+PROGRAM = """
+import ctypes, threading
+def innérmost():
+    threading.Event().wait()
+def inner():
+    innérmost()
+def outer():
+    ctypes.CDLL("./bounce.so").bounce(ctypes.CFUNCTYPE(None)(inner))
+outer()
+"""
+IN_CALL_ORDER = [("innérmost", 4), ("inner", 6), ("bounce", 9), ("outer", 8), ("<module>", 9)]
+OTHER_PYTHONS = ["python3.10", "python3.12", "python3.13", "python3.14", "python3.13t"]
+
+
+def build(folder, optimisation="-O1"):
+    (folder / "bounce.c").write_text(LIBRARY)
+    (folder / "app.py").write_text(PROGRAM, encoding="utf-8")
+    compiler = [
+        "cc",
+        optimisation,
+        "-g",
+        "-shared",
+        "-fPIC",
+        "-pthread",
+        "bounce.c",
+        "-o",
+        "bounce.so",
+    ]
+    subprocess.run(compiler, cwd=folder, check=True)
+
+
+def users(thread):
+    return [(frame.function, frame.line) for frame in user_frames(thread.frames)]
+
+
+@pytest.mark.parametrize("optimisation", ["-O0", "-O1"])
+def test_frames_are_merged_in_call_order_and_c_threads_included(optimisation, tmp_path):
+    build(tmp_path, optimisation)
+
+    snapshot = snapshot_of([sys.executable, "app.py"], cwd=tmp_path)
+
+    (process,) = snapshot.processes
+    assert process.python.stacks_from == "py-spy"
+    assert [users(thread) for thread in process.threads] == [
+        IN_CALL_ORDER,
+        [("rest", 4), ("only_in_c", 5)],
+    ]
+    assert not any(thread.truncated for thread in process.threads)
+    assert snapshot.sources[str(tmp_path / "bounce.c")][9] == "  callback();"
+
+
+@pytest.mark.runtimes
+@pytest.mark.parametrize("python", OTHER_PYTHONS)
+def test_frames_are_merged_on_other_pythons(python, tmp_path):
+    if not shutil.which(python):
+        pytest.skip(f"needs {python}")
+    build(tmp_path)
+
+    snapshot = snapshot_of([python, "app.py"], cwd=tmp_path)
+
+    (process,) = snapshot.processes
+    if python.endswith("t"):
+        assert process.python.stacks_from == "pystack"
+        assert users(process.threads[0])[1:] == IN_CALL_ORDER[1:]  # it reads only ASCII names
+        assert diagnose([snapshot]).kind == "undetermined"  # its locks cannot be read
+    else:
+        assert users(process.threads[0]) == IN_CALL_ORDER
+
+
+def test_frames_come_from_memory_when_py_spy_is_refused(tmp_path, monkeypatch):
+    refused = tmp_path / "py-spy"
+    refused.write_text("#!/bin/sh\necho 'Permission Denied' >&2\nexit 1\n")
+    refused.chmod(0o755)
+    monkeypatch.setattr(dumpers, "py_spy_path", lambda: str(refused))
+    build(tmp_path)
+
+    snapshot = snapshot_of([sys.executable, "app.py"], cwd=tmp_path)
+
+    assert snapshot.processes[0].python.stacks_from == "memory"
+    assert users(snapshot.processes[0].threads[0]) == IN_CALL_ORDER
+    assert [(p.cause, p.covered) for p in snapshot.problems] == [
+        ("py-spy failed: Permission Denied", True)
+    ]
+
+
+def test_without_ptrace_no_thread_is_woken_and_short_stacks_say_so(tmp_path):
+    build(tmp_path, "-O0")  # its frames are addressed by a register that /proc does not give
+    with at_rest([sys.executable, "app.py"], cwd=tmp_path) as child:
+        before = [procfs.schedule(child.pid, tid) for tid in procfs.thread_ids(child.pid)]
+        snapshot = take_snapshot(child.pid, replace(FULL, ptrace=False))
+        after = [procfs.schedule(child.pid, tid) for tid in procfs.thread_ids(child.pid)]
+
+    assert before == after
+    main, only_in_c = snapshot.processes[0].threads
+    assert only_in_c.truncated
+    assert ("outer", 8) in users(main)
+
+
+def test_a_deleted_program_in_an_oddly_named_folder_still_has_names(tmp_path):
+    (folder := tmp_path / "dé jà)").mkdir()
+    (folder / "main.c").write_text("#include <unistd.h>\nint main(void) { pause(); }")
+    subprocess.run(["cc", "-O1", "main.c", "-o", "a) b"], cwd=folder, check=True)
+    with at_rest([folder / "a) b"]) as child:
+        (folder / "a) b").unlink()
+        (process,) = take_snapshot(child.pid, FULL).processes
+
+    assert process.name == "a) b"
+    assert users(process.threads[0]) == [("main", None)]
+
+
+def test_values_of_variables_are_not_saved(tmp_path):
+    source = (
+        "import threading\ndef wait(word):\n    threading.Event().wait()\nwait('SESAME'.lower())"
+    )
+    (tmp_path / "app.py").write_text(source)
+
+    snapshot = snapshot_of(
+        [sys.executable, "app.py", "--password", "sesame"],
+        cwd=tmp_path,
+        env={"TOKEN": "sesame", "RANK": "3"},
+    )
+
+    assert "sesame" not in repr(snapshot)
+    assert snapshot.processes[0].env == {"RANK": "3"}
