@@ -16,7 +16,7 @@ _SYSTEM_SOURCE = re.compile(
 _SYSTEM_MODULE = re.compile(
     r"^/(usr/)?(local/)?(lib|lib64|libexec|cuda[^/]*|nvidia)/|^/(usr/)?s?bin/|^\["
     r"|/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|/bin/python[\d.]*t?$|/\.rustup/"
-    r"|/lib/julia/|/bin/(julia|java)$|/jvm/"
+    r"|/lib/julia/|/\.julia/artifacts/|/lib(Rusticl|Mesa)OpenCL\.so|/bin/(julia|java)$|/jvm/"
     r"|/(ld-linux[^/]*|lib(c|m|dl|rt|pthread|stdc\+\+|c\+\+|gcc_s|gomp|omp|iomp5|ffi|python3[^/]*"
     r"|cuda|cudart|cupti|nvrtc|nvidia[^/]*|nccl|OpenCL|pocl[^/]*|sycl|ur_[^/]*|intelocl|tbb[^/]*"
     r"|mkl[^/]*|mpi[^/]*|open-pal|openblas[^/]*|julia[^/]*|jvm|jli|java|LLVM[^/]*)\.so[^/]*)$"
@@ -27,7 +27,8 @@ _LINKED_IN = re.compile(
     r"|_start$|__|_IO_|_dl_|pthread_|start_thread$|clone3?$|syscall$|futex_|cuda[A-Z]|libcudart_"
 )
 _RUNTIME_CLASS = re.compile(r"(java|javax|jdk|sun|com\.sun|kotlin|scala)\.")
-_JULIA_LIBRARY = re.compile(r"^(\./)?[\w-]+\.jl$|^\./|/share/julia/|/\.julia/|/stdlib/v\d")
+# Only Base's own files have relative paths.
+_JULIA_LIBRARY = re.compile(r"^[^/].*\.jl$|/share/julia/|/\.julia/(?!dev/)|/stdlib/v\d")
 
 
 def is_system_module(path: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from hangdoc.capture import libdw
 from hangdoc.capture.demangle import readable_name
 from hangdoc.capture.dwarf import Unit
+from hangdoc.capture.jit_code import JitCode
 from hangdoc.capture.procfs import printable
 from hangdoc.capture.target import Module, Target
 from hangdoc.model import Frame
@@ -27,6 +28,7 @@ class Symbols:
         self._cache = cache
         self._dw = libdw.load()
         self._units: dict[int, Unit] = {}
+        self._jit = JitCode(target)
         self._callbacks = libdw.FindElf(self._find_elf), libdw.FindDebugInfo(self._find_debug_info)
         self._table = (c_void_p * 4)(*(ctypes.cast(c, c_void_p) for c in self._callbacks))
         self.session = self._dw.dwfl_begin(self._table)
@@ -73,7 +75,10 @@ class Symbols:
         """More than one where calls were inlined; innermost first."""
         module = self.target.module_at(address)
         if module is None:
-            return [Frame(None, None, None)]
+            key = ("", str(self.target.process.pid), address)
+            if key not in self._cache:
+                self._cache[key] = self._jit.frames_at(address) or [Frame(None, None, None)]
+            return self._cache[key]
         key = (module.path, module.file_id, address - module.start)
         if key not in self._cache:
             self._cache[key] = self._describe(module, address)
