@@ -29,6 +29,7 @@ class Launch:
     def __init__(
         self, argv: Sequence[str], options: WatchOptions, streams: Mapping[int, int]
     ) -> None:
+        self.argv = argv
         self.pid = 0
         self.status: int | None = None  # negative for a signal
         self.start_error = 0  # the errno that kept it from starting
