@@ -21,10 +21,12 @@ typedef struct _cl_event *cl_event;
 #define CL_TRUE 1
 #define CL_MEM_READ_WRITE 1
 #define CL_DEVICE_TYPE_ALL 0xFFFFFFFF
+#define CL_DEVICE_SVM_CAPABILITIES 0x1053
 
 cl_int clGetPlatformIDs(cl_uint capacity, cl_platform_id *platforms, cl_uint *count);
 cl_int clGetDeviceIDs(cl_platform_id, cl_bitfield type, cl_uint capacity, cl_device_id *devices,
                       cl_uint *count);
+cl_int clGetDeviceInfo(cl_device_id, cl_uint name, size_t capacity, void *value, size_t *size);
 cl_context clCreateContext(const intptr_t *properties, cl_uint count, const cl_device_id *devices,
                            void (*on_error)(const char *, const void *, size_t, void *), void *data,
                            cl_int *status);
@@ -40,6 +42,10 @@ cl_int clEnqueueFillBuffer(cl_command_queue, cl_mem, const void *pattern, size_t
                            cl_event *event);
 cl_int clEnqueueReadBuffer(cl_command_queue, cl_mem, cl_uint blocking, size_t offset, size_t size,
                            void *host, cl_uint wait_count, const cl_event *waits, cl_event *event);
+void *clSVMAlloc(cl_context, cl_bitfield flags, size_t size, cl_uint alignment);
+cl_int clEnqueueSVMMemcpy(cl_command_queue, cl_uint blocking, void *to, const void *from,
+                          size_t size, cl_uint wait_count, const cl_event *waits, cl_event *event);
+cl_int clWaitForEvents(cl_uint count, const cl_event *events);
 cl_int clFlush(cl_command_queue);
 cl_int clFinish(cl_command_queue);
 

@@ -8,7 +8,7 @@
 
 #include "opencl_api.h"
 
-#define CHECK(call) check_status((call), #call)
+#define CHECK(call) check_status((call), #call, __FILE__, __LINE__, __func__)
 
 typedef struct {
   cl_device_id id;
@@ -17,9 +17,10 @@ typedef struct {
   cl_mem cell; /* one int */
 } Device;
 
-static inline void check_status(cl_int status, const char *call) {
+static inline void check_status(cl_int status, const char *call, const char *file, int line,
+                                const char *function) {
   if (status == CL_SUCCESS) return;
-  fprintf(stderr, "%s: OpenCL error %d\n", call, status);
+  fprintf(stderr, "%s:%d: %s: %s: OpenCL error %d\n", file, line, function, call, status);
   exit(1);
 }
 
@@ -32,11 +33,11 @@ static inline Device open_device(void) {
   CHECK(clGetPlatformIDs(1, &platform, NULL));
   CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device.id, NULL));
   device.context = clCreateContext(NULL, 1, &device.id, NULL, NULL, &status);
-  check_status(status, "clCreateContext");
+  CHECK(status);
   device.queue = clCreateCommandQueue(device.context, device.id, 0, &status);
-  check_status(status, "clCreateCommandQueue");
+  CHECK(status);
   device.cell = clCreateBuffer(device.context, CL_MEM_READ_WRITE, sizeof(int), NULL, &status);
-  check_status(status, "clCreateBuffer");
+  CHECK(status);
   return device;
 }
 
@@ -44,7 +45,7 @@ static inline Device open_device(void) {
 static inline cl_event new_gate(Device *device) {
   cl_int status;
   cl_event gate = clCreateUserEvent(device->context, &status);
-  check_status(status, "clCreateUserEvent");
+  CHECK(status);
   return gate;
 }
 

@@ -2,18 +2,140 @@
 
 import re
 
+from hangdoc.model.opencl import COMMAND_USER, EVENTS, QUEUED, Event
+from hangdoc.runtimes.bystanders import workers
 from hangdoc.runtimes.queues import driver_call, wait_behind_callbacks
-from hangdoc.runtimes.scene import Actor, Scene
-from hangdoc.runtimes.wait import Order, Wait
+from hangdoc.runtimes.scene import Actor, Family, Scene, source_line
+from hangdoc.runtimes.wait import Cause, Holder, Order, Wait
 
 ORDER = Order.LIBRARY
 
-_DRIVER = re.compile(r"lib(pocl|RusticlOpenCL|intelocl|igdrcl|nvidia-opencl|amdocl|OpenCL)")
+_DRIVER = re.compile(r"lib(pocl|(Rusticl|Mesa)?OpenCL|intelocl|igdrcl|nvidia-opencl|amdocl)")
+_ENTRY_POINT = re.compile(r"(?:PO)?(cl[A-Z]\w+)")
+_BLOCKING_CALL = re.compile(r"\bcl(Finish|WaitForEvents|Enqueue(SVM|Read|Write|Map)\w+)")
+_STATUS_QUERY = re.compile(r"clGetEventInfo|command_execution_status")
+_POCL_KERNEL = re.compile(r"_pocl_kernel_(\w+?)(_workgroup(_fast)?)?$")
+_MUTEX = re.compile(r"pthread_(mutex|rwlock)_")
+_RUSTICL_QUEUE_THREAD = "rusticl queue"
+_LINES_OF_A_LOOP = range(-4, 3)
+
+_USER_EVENT_ADVICE = (
+    "Call clSetUserEventStatus on every path before you wait, with a negative status on an error."
+)
+_FLUSH_ADVICE = (
+    "Call clFlush on the queue that an event came from before another queue waits for it or you "
+    "poll it. A blocking call flushes only its own queue, though some drivers never wait for one."
+)
+
+
+def _events(family: Family, scene: Scene) -> list[Event]:
+    def find() -> list[Event]:
+        events = family.snapshot.extra(EVENTS, list[Event]) or []
+        return [event for event in events if event.pid == family.process.pid]
+
+    return scene.once(("opencl events", family), find)
+
+
+def _call_name(actor: Actor) -> str:
+    names = (_ENTRY_POINT.fullmatch(frame.function or "") for frame in actor.library_top[::-1])
+    if named := next(filter(None, names), None):
+        return named[1]
+    written = _BLOCKING_CALL.search(source_line(actor, actor.site)) if actor.site else None
+    return written[0] if written else "a blocking OpenCL call"
+
+
+def _kernel_of(actor: Actor) -> str | None:
+    frame = next((f for f in actor.frames if _POCL_KERNEL.match(f.function or "")), None)
+    return _POCL_KERNEL.sub(r"\1", frame.function or "") if frame else None
+
+
+def _queues_stand_still(family: Family, events: list[Event]) -> bool:
+    """Rusticl gives each queue a thread: idle, it is parked on a futex of Rust's own."""
+    on_events = {tid for event in events for tid in event.waiters}
+    return all(
+        actor.thread.tid in on_events
+        or (
+            actor.thread.futex is not None
+            and not actor.thread.moved
+            and [frame.function for frame in actor.frames[:1]] == ["syscall"]
+        )
+        for actor in family.threads
+        if actor.thread.name.startswith(_RUSTICL_QUEUE_THREAD)
+    )
+
+
+def _on_an_event(actor: Actor, does: str, scene: Scene, polling: bool = False) -> Wait | None:
+    """What the driver's own memory says, provided that the driver is at work on nothing."""
+    family, events = actor.family, _events(actor.family, scene)
+    if not events or not _queues_stand_still(family, events):
+        return None
+    wait = Wait("", "condition", signallers=[workers(family, scene)], inferred=True, polls=True)
+    if any(e.command == COMMAND_USER and (e.waiters or e.has_dependents) for e in events):
+        wait.resource, wait.advice = "a user event", _USER_EVENT_ADVICE
+        wait.sentence = f"{actor.label} {does}{actor.where}, behind a user event that is not set."
+    elif any(e.status == QUEUED if polling else actor.thread.tid in e.waiters for e in events):
+        wait.resource = "a command that was never submitted"
+        summary = (
+            f"{actor.label} {does}{actor.where}, for a command that no queue is running.\n"
+            "It was probably enqueued on a queue that was never flushed."
+        )
+        note = "Inferred from the events in the driver's memory and from its idle queue threads."
+        wait.cause = Cause("unflushed-queue", summary, _FLUSH_ADVICE, notes=[note])
+    else:
+        return None
+    return wait
+
+
+def _polls_an_event(actor: Actor) -> bool:
+    call, site = actor.thread.syscall, actor.site
+    if site is None or not actor.thread.moved or (call and not call.name.endswith("nanosleep")):
+        return False
+    return any(_STATUS_QUERY.search(source_line(actor, site, up)) for up in _LINES_OF_A_LOOP)
+
+
+def _behind_kernels(actor: Actor, call: str, runners: list[Actor]) -> Wait:
+    if actor.thread.moved:  # kernels end, and it queues more
+        return Wait("the queue", "runtime", [Holder(runner) for runner in runners], inferred=True)
+    kernel = _kernel_of(runners[0])
+    cause = Cause(
+        "device-hang",
+        f"{actor.label} waits in {call}{actor.where} for the kernel {kernel}, which still runs.",
+        "Check the kernel's loops, and any flag that it waits for.",
+        "unknown",
+        notes=["A long kernel looks the same from outside: give it more time to tell."],
+        details={"kernel": kernel or ""},
+    )
+    return Wait(f"the kernel {kernel}", "runtime", inferred=True, cause=cause)
+
+
+def _blocked_in_driver(actor: Actor, scene: Scene) -> Wait | None:
+    call, threads = _call_name(actor), actor.family.threads
+    runners = scene.once(("kernels", actor.family), lambda: list(filter(_kernel_of, threads)))
+    if runners:
+        return _behind_kernels(actor, call, runners)
+    if wait := wait_behind_callbacks(actor, call, "queue", _DRIVER, scene):
+        return wait
+    if not actor.thread.futex or actor.inside(_MUTEX):
+        return None
+    busy = [other for other in threads if other.is_busy and not other.user_frames]
+    # With no evidence, the work may be running on a device that no thread here shows.
+    return (not busy and _on_an_event(actor, f"waits in {call}", scene)) or Wait(
+        "the queue",
+        "runtime",
+        [Holder(other) for other in busy],
+        any_holder=True,
+        inferred=True,
+        sentence=f"{actor.label} waits in {call}{actor.where}.",
+    )
 
 
 def explain(actor: Actor, scene: Scene) -> Wait | None:
-    entry = None if actor.task else driver_call(actor, _DRIVER)
-    if entry is None or (actor.thread.moved and not actor.thread.syscall):
+    if actor.task:
         return None
-    call = (entry.function or "a blocking OpenCL call").removeprefix("PO")
-    return wait_behind_callbacks(actor, call, "queue", _DRIVER, scene)
+    if actor.thread.moved and _kernel_of(actor):
+        return Wait("its kernel to end", "time", inferred=True)
+    if _events(actor.family, scene) and _polls_an_event(actor):
+        return _on_an_event(actor, "polls an event", scene, polling=True)
+    if driver_call(actor, _DRIVER) is None or (actor.thread.moved and not actor.thread.syscall):
+        return None
+    return _blocked_in_driver(actor, scene)

@@ -1,0 +1,1 @@
+"""OpenCL's drivers, their devices, and the events in their memory."""
