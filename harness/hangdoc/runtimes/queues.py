@@ -38,10 +38,17 @@ def wait_behind_callbacks(
         ("callbacks", actor.family, driver),
         lambda: [other for other in actor.family.threads if called_back(other, driver)],
     )
-    if not callbacks:
-        return None
+    return wait_behind(callbacks, actor, call, queue) if callbacks else None
+
+
+def _callback_name(callback: Actor) -> str | None:
+    names = (frame.function for frame in reversed(callback.user_frames) if frame.function)
+    return next((name for name in names if not name.endswith("<lambda>")), None)
+
+
+def wait_behind(callbacks: list[Actor], actor: Actor, call: str, queue: str) -> Wait:
     holder = actor if actor in callbacks else callbacks[0]
-    name = holder.user_frames[-1].function if holder.user_frames else None
+    name = _callback_name(holder)
     callback = f"its callback {name}" if name else "a callback"
     if holder is actor:
         sentence = (
