@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from hangdoc.model import Diagnosis, Result, Run
 from hangdoc.origin import is_user_code
+from hangdoc.report.rank_tree import rank_tree
 from hangdoc.report.safe import last_lines, one_line, printable, shorten
 from hangdoc.report.stacks import fold, group_stacks
 
@@ -121,6 +122,9 @@ def result_lines(result: Result, *, stacks: bool = False) -> Iterator[Line]:
         if not diagnosis or knot.signature != diagnosis.signature:
             yield Line(f"Among side threads: {verdict(knot)}", "warning")
             yield from _explanation(knot)
+    if (stacks or not result.backend) and (tree := rank_tree(result)):
+        yield Line("Where the ranks are:", "heading")
+        yield from (Line(f"  {line}") for line in tree)
     if stacks:
         yield from _stack_lines(result)
 

@@ -8,6 +8,7 @@ from hangdoc.model import Diagnosis, Problem, Result, Run
 from hangdoc.report.html.excerpts import Excerpt, culprit_excerpts, diff_lines
 from hangdoc.report.html.graph import Graph, draw_graph
 from hangdoc.report.html.timeline import Plot, plot_timeline
+from hangdoc.report.rank_tree import rank_tree
 from hangdoc.report.safe import last_lines
 from hangdoc.report.selection import distinct, urgency
 from hangdoc.report.stacks import StackGroup, Stretch, fold, group_stacks
@@ -38,6 +39,7 @@ class Section:
     excerpts: list[Excerpt]
     diff: list[tuple[str, str]]
     plots: list[Plot]
+    ranks: list[str]
     stacks: list[Stack]
     stacks_left_out: int
     anchors: dict[str, str]  # of each node's stack
@@ -92,6 +94,7 @@ def _section(anchor: str, attempts: list[Result], change: Change | None, frames:
         excerpts=culprit_excerpts(result, diagnosis.culprits if diagnosis else []),
         diff=diff_lines(result.fix_diff or ""),
         plots=plot_timeline(next((s.timeline for s in result.snapshots if s.timeline), [])),
+        ranks=rank_tree(result),
         stacks=stacks,
         stacks_left_out=len(groups) - len(stacks),
         anchors={node: stack.anchor for stack in stacks for node in stack.group.node_ids},

@@ -1,0 +1,106 @@
+"""Recognises torch.distributed's waits. With gloo, helper threads do the work while one sleeps."""
+
+import re
+
+from hangdoc.model import Frame
+from hangdoc.model.ranks import Call
+from hangdoc.runtimes import cuda
+from hangdoc.runtimes.rank_calls import Operation, Role, library_part, stays_in_call
+from hangdoc.runtimes.scene import Actor, Scene
+
+_ROLES: dict[Role, re.Pattern[str]] = {
+    "setup": re.compile(r"init_process_group|(new|split)_(sub)?group\w*"),
+    "collective": re.compile(
+        r"_?(all_(reduce|gather|to_all)|reduce|gather|scatter|broadcast)\w*|(monitored_)?barrier"
+    ),
+    "send": re.compile(r"i?send(_object_list)?"),
+    "receive": re.compile(r"i?recv(_object_list)?"),
+    "wait": re.compile(r"batch_isend_irecv"),
+}
+# Waits that no function of distributed_c10d.py is around, from the most telling to the least.
+_NATIVE: list[tuple[re.Pattern[str], str, Role]] = [
+    (
+        re.compile(r"c10d::Reducer::(rebuild|sync)_bucket"),
+        "broadcast of DDP's buckets",
+        "collective",
+    ),
+    (re.compile(r"c10d::Reducer::"), "all_reduce of DDP's gradients", "collective"),
+    (re.compile(r"c10d::broadcast_coalesced"), "broadcast of DDP's state", "collective"),
+    (re.compile(r"c10d::verify_params"), "all_gather of DDP's parameter counts", "collective"),
+    (re.compile(r"c10d::.*RecvWork::wait"), "irecv", "receive"),
+    (re.compile(r"c10d::.*SendWork::wait"), "isend", "send"),
+    (re.compile(r"c10d::.*Work(NCCL)?::wait"), "wait", "wait"),
+]
+_GLOO_WORK = re.compile(
+    r"gloo::(allreduce|allgather|alltoall|barrier|broadcast|gather|scatter|reduce)v?$"
+)
+_HELPER = re.compile(r"gloo_tcp_loop|pt_gloo_|pt_tcpstore|pt_nccl_|NCCL ")
+_WORKER, _NETWORK_LOOP = "pt_gloo_runloop", "gloo_tcp_loop"
+_IDLE_LOOP_SHARE = 0.03  # it wakes a hundred times a second even with nothing to read
+_DEFAULT_TIMEOUT_S = 1800.0
+
+
+def is_helper(actor: Actor) -> bool:
+    return actor.task is None and not actor.user_frames and bool(_HELPER.match(actor.thread.name))
+
+
+def _call_in(frames: list[Frame]) -> tuple[str, Role] | None:
+    for frame in reversed(frames):
+        if frame.function and (frame.file or "").endswith("/distributed_c10d.py"):
+            for role, pattern in _ROLES.items():
+                if pattern.fullmatch(frame.function):
+                    return frame.function, role
+    native = [frame.function for frame in frames if frame.function and "c10d::" in frame.function]
+    for pattern, name, role in _NATIVE if native else ():
+        if any(map(pattern.search, native)):
+            return name, role
+    return None
+
+
+def gloo_work(actor: Actor) -> str | None:
+    """The collective that one of gloo's workers is in, by torch's name for it."""
+    for frame in actor.frames if actor.thread.name == _WORKER else ():
+        if found := _GLOO_WORK.match(frame.function or ""):
+            return found[1].replace("all", "all_", 1).replace("_toall", "_to_all")
+    return None
+
+
+def _exchanges_data(actor: Actor) -> bool:
+    return any(
+        (thread.name == _WORKER and thread.moved)
+        or (thread.name == _NETWORK_LOOP and thread.cpu_share > _IDLE_LOOP_SHARE)
+        for thread in actor.process.threads
+    )
+
+
+def _time_left_s(waiters: list[Actor]) -> float | None:
+    calls = (waiter.thread.syscall for waiter in waiters if not waiter.thread.moved)
+    return min((call.timeout_s for call in calls if call and call.timeout_s), default=None)
+
+
+def _waits_for_the_gpu(actor: Actor, scene: Scene) -> bool:
+    """NCCL's collectives return at once, so their wait shows at the next synchronization."""
+    wait = cuda.explain(actor, scene)
+    return wait is not None and not wait.holders and not wait.idle
+
+
+def operation(actor: Actor, call: Call | None, backend: str, scene: Scene) -> Operation | None:
+    thread, on_gpu = actor.thread, "nccl" in backend
+    if (found := _call_in(actor.library_top)) is None:
+        if on_gpu and actor.user_frames and _waits_for_the_gpu(actor, scene):
+            return Operation("a GPU synchronization", "queued", stays_in_call(actor, _call_in))
+        found = next(filter(None, (_call_in(library_part(s)) for s in thread.samples)), None)
+        return Operation(*found, still=False) if found else None
+    (name, role), call = found, call or Call(thread.tid)
+    workers = {other: work for other in actor.family.threads if (work := gloo_work(other))}
+    if role == "wait" and workers:
+        name, role = next(iter(workers.values())), "collective"
+    timeout_s = _time_left_s([actor, *workers])
+    if role == "setup":  # the store is polled
+        still = stays_in_call(actor, _call_in) and not actor.is_busy
+        timeout_s = call.timeout_s or _DEFAULT_TIMEOUT_S
+    elif on_gpu:
+        still = stays_in_call(actor, _call_in) and not _exchanges_data(actor)
+    else:
+        still = not thread.moved and not _exchanges_data(actor)
+    return Operation(name, role, still, call.group, call.members, call.peer, timeout_s)
