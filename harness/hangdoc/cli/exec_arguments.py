@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--max-memory",
         metavar="SIZE",
-        type=_parse_size,
+        type=parse_size,
         help="of the whole tree's resident memory: 500M, 8G",
     )
 
@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--repeat",
         metavar="N",
-        type=_parse_count,
+        type=parse_count,
         default=1,
         help="run N times and report the rate of hangs",
     )
@@ -100,7 +100,7 @@ def _parse_signal(text: str) -> int:
     return number
 
 
-def _parse_size(text: str) -> int:
+def parse_size(text: str) -> int:
     found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(?:([KMGT])I?)?B?", text.upper())
     size = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else None
     # A bare 500 surely means megabytes, and no process fits in 500 bytes.
@@ -109,7 +109,7 @@ def _parse_size(text: str) -> int:
     return size
 
 
-def _parse_count(text: str) -> int:
+def parse_count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)

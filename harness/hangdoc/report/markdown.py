@@ -74,7 +74,11 @@ def _code(text: str) -> str:
 
 def _block(lines: Iterable[Line]) -> str:
     text = shorten(as_text(lines), _BLOCK_LENGTH)
-    return text and f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
+    return text and fenced(text, "text")
+
+
+def fenced(text: str, language: str) -> str:
+    return f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"
 
 
 def _fence(text: str, shortest: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import struct
 from contextlib import suppress
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING
 from hangdoc.capture import procfs
 from hangdoc.capture.elf import exported_addresses
 from hangdoc.capture.memory import Memory, MemoryFault
-from hangdoc.capture.sources import read_source
+from hangdoc.capture.sources import read_source, save_lines
+from hangdoc.model import Frame
 from hangdoc.model.compilers import COLLECTOR, BuildFacts, Position
 
 if TYPE_CHECKING:
@@ -26,7 +28,10 @@ _GLOBALS = ("current_pass", "current_function_decl", "input_location", "line_tab
 _PASS_NAME, _DECL_NAME, _IDENTIFIER_TEXT, _IDENTIFIER_LENGTH = 16, 32, 24, 32
 _LINE_MAPS = struct.Struct("<QII")  # the array, its room, its length
 _LINE_MAP = struct.Struct("<I2xBxQI4x")  # first location, bits below the line, file, first line
-_LAST_PLAIN_LOCATION = 0x70000000  # those above stand for macro expansions and ranges
+_LAST_PLAIN_LOCATION = 0x70000000  # those above stand for macro expansions
+_RANGES, _RANGES_AT = struct.Struct("<IIQ"), 96  # in the line table: length, room, the array
+_RANGE = struct.Struct("<III")  # a plain location, and the start and end of the text around it
+_RANGE_SIZES = (24, 32)  # GCC 13 added a field
 
 
 def _jobserver_ids(target: Target) -> list[str]:
@@ -55,14 +60,30 @@ def _function_name(memory: Memory, variable: int) -> str | None:
     return name if whole and name and not name.endswith(" ") else None
 
 
+def _plain_location(memory: Memory, location: int, table: int) -> int:
+    """A location with its top bit set is an index into a table of ranges."""
+    if location >= 0:
+        return location
+    index = location & 0x7FFFFFFF
+    length, room, array = _RANGES.unpack(memory.read(table + _RANGES_AT, _RANGES.size))
+    for size in _RANGE_SIZES if index < length <= room else ():
+        # The second entry makes sense only when read at the right size.
+        entries = [_RANGE.unpack(memory.read(array + n * size, _RANGE.size)) for n in (1, index)]
+        if all(0 < start <= plain <= end for plain, start, end in entries[not index :]):
+            return int(entries[1][0])
+    return 0
+
+
 def _file_and_line(target: Target, location: int, table: int) -> tuple[str | None, int | None]:
     memory = target.memory
+    location = _plain_location(memory, location, table)
     array, _, length = _LINE_MAPS.unpack(memory.read(table, _LINE_MAPS.size))
     maps = _LINE_MAP.iter_unpack(memory.read(array, length * _LINE_MAP.size))
     earlier = [entry for entry in maps if entry[0] <= location < _LAST_PLAIN_LOCATION]
     if earlier:
         start, column_bits, name, first_line = earlier[-1]
-        file, line = memory.c_string(name, 4096), first_line + (location - start >> column_bits)
+        line = first_line + ((location - start) >> column_bits)
+        file = os.path.normpath(os.path.join(target.process.cwd or "", memory.c_string(name, 4096)))
         if 0 < line <= len(read_source(target, file).splitlines()):
             return file, line
     return None, None
@@ -96,5 +117,7 @@ def collect(capture: Capture, deadline: Deadline) -> None:
             facts.ended.append(process.pid)
         elif process.name.startswith(_GCC_PROGRAMS) and (position := _position(target)):
             facts.positions[process.pid] = position
+            place = Frame(None, position.file, position.line, "source")
+            save_lines(target, [place], capture.snapshot.sources)
     if facts != BuildFacts():
         capture.snapshot.set_extra(COLLECTOR, facts)

@@ -22,11 +22,6 @@ _INPUT_ADVICE = (
 
 
 def _token_wait(actor: Actor, scene: Scene) -> Wait | None:
-    # make sleeps on the jobserver and on SIGCHLD at once: any job that ends frees it.
-    if actor.thread.syscall and actor.thread.syscall.name != "read":
-        wait = kernel.wait_for_children(actor, None, scene, inferred=True)
-        if wait:
-            return wait
     if wait := kernel.explain(actor, scene):
         if wait.cause:
             wait.cause.summary = wait.cause.summary.replace(wait.resource, _TOKEN)
@@ -51,6 +46,9 @@ def blocked_wait(actor: Actor, scene: Scene) -> Wait | None:
     call = actor.thread.syscall
     if actor.task or call is None or not (call.reads or call.path):
         return None
+    # make sleeps on its jobserver and on SIGCHLD at once: any job that ends frees it.
+    if actor.process.name in ("make", "gmake") and call.name.startswith("pselect"):
+        return kernel.wait_for_children(actor, None, scene, inferred=True)
     if jobservers := build_facts(actor.snapshot, scene).jobservers:
         files = (open_file(actor.family, fd, scene) for fd in call.reads)
         if any(file and file.id in jobservers for file in files):

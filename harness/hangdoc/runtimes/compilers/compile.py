@@ -88,9 +88,16 @@ def _is_its_own(frame: Frame) -> bool:
     return bool(frame.place) and not frame.module_name.startswith(_NOT_ITS_OWN)
 
 
+def _whole_stacks(actor: Actor) -> list[list[Frame]]:
+    """Now and then a sample is cut short, and would hide what the others share."""
+    stacks = [stack for stack in (*actor.thread.samples, actor.frames) if stack]
+    roots = Counter(stack[-1] for stack in stacks)
+    return [stack for stack in stacks if roots[stack[-1]] == max(roots.values())]
+
+
 def find_compile(actor: Actor, scene: Scene) -> Compile | None:
     """What the thread is compiling, on the understanding that it is running."""
-    stacks = [stack for stack in (*actor.thread.samples, actor.frames) if stack]
+    stacks = _whole_stacks(actor)
     if tool := program_tool(actor.process):
         facts = build_facts(actor.snapshot, scene)
         return Compile(actor, tool, stacks, facts, invocation_of(actor.family, scene))

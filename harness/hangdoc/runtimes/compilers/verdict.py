@@ -97,14 +97,13 @@ def _culprits(compile_: Compile) -> list[Frame]:
     if compile_.invocation is None:
         return [caller for caller in compile_.callers[-1:] if caller]
     at, invocation = compile_.position, compile_.invocation
-    places = [(at.function, at.file, at.line)] if at.file else []
-    if invocation.source and at.file != invocation.source:
-        places.append((None if at.file else at.function, invocation.source, None))
-    folder = invocation.driver.cwd or ""
-    return [
-        Frame(function, posixpath.normpath(posixpath.join(folder, file)), line, "source")
-        for function, file, line in places
-    ]
+    culprits = [Frame(at.function, at.file, at.line, "source")] if at.file else []
+    source = posixpath.normpath(
+        posixpath.join(invocation.driver.cwd or "", invocation.source or "")
+    )
+    if invocation.source and source != at.file:
+        culprits.append(Frame(None if at.file else at.function, source, None, "source"))
+    return culprits
 
 
 def _identity(compile_: Compile, culprits: list[Frame]) -> str:
@@ -123,7 +122,7 @@ def _summary(compile_: Compile, culprits: list[Frame]) -> str:
     if invocation is None:
         called = f" {compile_.actor.label} called it in {culprits[0]}." if culprits else ""
         return f"{name} is still compiling{doing}.{called}"
-    at = f" It has reached {culprits[0]}." if culprits and culprits[0].line else ""
+    at = f" It is at {culprits[0]}." if culprits and culprits[0].line else ""
     source = f" on {invocation.source}" if invocation.source else ""
     return f"{name} has spent {compile_.actor.process.cpu_s:.1f} s of CPU{source}{doing}.{at}"
 

@@ -1,0 +1,1 @@
+"""Shrinks the input of a compiler hang. A reducer proposes candidates; this package judges them."""

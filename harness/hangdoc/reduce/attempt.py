@@ -1,0 +1,134 @@
+"""Runs one compile until it ends, reports an error, or spends its budget of CPU or memory."""
+
+import math
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import psutil
+
+from hangdoc.capture.options import CaptureOptions
+from hangdoc.model import Snapshot
+from hangdoc.report.safe import last_lines
+from hangdoc.watch.examine import capture
+from hangdoc.watch.keeper.family import Family, send_signal
+from hangdoc.watch.usage import outgrows
+
+_LOOK_EVERY_S = 0.05
+_SAMPLE_S = 0.15
+_BLOCKED_AFTER_S = 10.0  # with no CPU used at all
+_SPARE_CPU_S = 30
+_MAX_OUTPUT_BYTES = 1 << 20
+_COLOUR = rb"(?:\x1b\[[\d;]*[mK])*"
+_ERROR = re.compile(
+    rb"(?m)(^|:%b |\) )%b(fatal |catastrophic )?[Ee]rror( ?[\[#][\w-]+\]?)?%b *:" % ((_COLOUR,) * 3)
+)
+# Should hangdoc be killed, the kernel still ends the compiler.
+_BOUNDED = 'ulimit -c 0; ulimit -t "$0" 2>/dev/null; exec "$@"'
+
+
+class Budget(NamedTuple):
+    cpu_s: float
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    end: Literal["finished", "error", "spent", "blocked", "cancelled"]
+    cpu_s: float
+    output: bytes
+    snapshot: Snapshot | None = None  # of one that is spent or blocked
+
+    @property
+    def last_words(self) -> str:
+        return "\n".join(last_lines(self.output.decode(errors="replace"), 8))
+
+
+def _cpu_s(pid: int) -> float:
+    """With that of the children that it has waited for."""
+    try:
+        return sum(psutil.Process(pid).cpu_times()[:4])
+    except psutil.Error:
+        return 0.0
+
+
+class _Running:
+    def __init__(self, process: subprocess.Popen[bytes], log: Path, budget: Budget) -> None:
+        self._process, self._log, self._budget = process, log, budget
+        self._family = Family(process.pid)
+        self._started = self._last_ran = time.monotonic()
+        self._cpu_s = 0.0
+
+    def _output(self) -> bytes:
+        with self._log.open("rb") as log:
+            return log.read(_MAX_OUTPUT_BYTES)
+
+    def _examined(self, end: Literal["spent", "blocked"], out_of_memory: bool) -> Attempt:
+        elapsed_s = time.monotonic() - self._started
+        if out_of_memory:
+            self.signal(signal.SIGSTOP)
+        snapshot = capture(self._process.pid, CaptureOptions(sample_s=_SAMPLE_S))
+        snapshot.trigger = "memory" if out_of_memory else "budget"
+        snapshot.elapsed_s = round(elapsed_s, 3)
+        return self._ended() or Attempt(end, self._cpu_s, self._output(), snapshot)
+
+    def _ended(self) -> Attempt | None:
+        # It is not reaped yet, so that its id stays ours until its group has been killed.
+        exited = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        output = self._output()
+        if (exited and exited.si_status) or _ERROR.search(output):
+            return Attempt("error", self._cpu_s, output)
+        return Attempt("finished", self._cpu_s, output) if exited else None
+
+    def look(self) -> Attempt | None:
+        pids = {self._process.pid, *self._family.members()}
+        if (cpu_s := sum(map(_cpu_s, pids))) > self._cpu_s:
+            self._cpu_s, self._last_ran = cpu_s, time.monotonic()
+        if ended := self._ended():
+            return ended
+        out_of_memory = outgrows(pids, self._budget.memory_bytes)
+        if out_of_memory or self._cpu_s >= self._budget.cpu_s:
+            return self._examined("spent", out_of_memory)
+        if time.monotonic() - self._last_ran > _BLOCKED_AFTER_S:
+            return self._examined("blocked", False)
+        return None
+
+    def signal(self, number: int) -> None:
+        send_signal([-self._process.pid, *self._family.members()], number)
+
+
+def attempt(
+    argv: Sequence[str], folder: Path, budget: Budget, is_cancelled: Callable[[], bool]
+) -> Attempt:
+    """Nothing that it started is left running. Its temporary files stay in `folder`."""
+    log = folder / ".hangdoc-output"
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            ["/bin/sh", "-c", _BOUNDED, str(math.ceil(budget.cpu_s) + _SPARE_CPU_S), *argv],
+            cwd=folder,
+            # Errors are recognised by their English text.
+            env=os.environ | {"TMPDIR": str(folder), "LANGUAGE": "C", "LC_MESSAGES": "C"},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    running, pause_s = _Running(process, log, budget), _LOOK_EVERY_S / 8
+    try:
+        while not is_cancelled():
+            time.sleep(pause_s)
+            if result := running.look():
+                return result
+            pause_s = min(pause_s * 1.5, _LOOK_EVERY_S)
+        return Attempt("cancelled", 0.0, b"")
+    finally:
+        running.signal(signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_BLOCKED_AFTER_S)
