@@ -17,6 +17,8 @@ _SYSTEM_MODULE = re.compile(
     r"^/(usr/)?(local/)?(lib|lib64|libexec|cuda[^/]*|nvidia)/|^/(usr/)?s?bin/|^\["
     r"|/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|/bin/python[\d.]*t?$|/\.rustup/"
     r"|/lib/julia/|/\.julia/artifacts/|/lib(Rusticl|Mesa)OpenCL\.so|/bin/(julia|java)$|/jvm/"
+    r"|/(cc1\w*|lto1|f951|cicc|ptxas|cudafe\+\+|clang(-\d+)?|rustc)$"
+    r"|/lib(clang-cpp|rustc_driver|nvvm|nvJitLink)[^/]*$"
     r"|/(ld-linux[^/]*|lib(c|m|dl|rt|pthread|stdc\+\+|c\+\+|gcc_s|gomp|omp|iomp5|ffi|python3[^/]*"
     r"|cuda|cudart|cupti|nvrtc|nvidia[^/]*|nccl|OpenCL|pocl[^/]*|sycl|ur_[^/]*|intelocl|tbb[^/]*"
     r"|mkl[^/]*|mpi[^/]*|open-pal|openblas[^/]*|julia[^/]*|jvm|jli|java|LLVM[^/]*)\.so[^/]*)$"
