@@ -17,6 +17,7 @@ from typing import NamedTuple
 from hangdoc.capture import libdw
 from hangdoc.capture.dwarf import Unit
 from hangdoc.capture.elf import exported_addresses
+from hangdoc.capture.julia_code import JuliaCode, Section
 from hangdoc.capture.memory import MemoryFault
 from hangdoc.capture.procfs import printable
 from hangdoc.capture.target import Target
@@ -40,6 +41,7 @@ class _Code(NamedTuple):
 class JitCode:
     def __init__(self, target: Target) -> None:
         self._target = target
+        self._julia = JuliaCode(target)
 
     def _files(self) -> Iterator[tuple[int, int]]:
         target = self._target
@@ -66,26 +68,30 @@ class JitCode:
                 ]
         return sorted(found)
 
-    def frames_at(self, address: int) -> list[Frame]:
-        """Innermost first; none if no registered object has code there."""
+    def _section_at(self, address: int) -> Section | None:
         index = bisect.bisect_right(self._code, address, key=lambda code: code.start) - 1
         if index < 0 or address >= (code := self._code[index]).end:
-            return []
-        image = bytearray(self._target.memory.fetch(code.file_address, code.file_size))
-        try:
-            _load_only(image, code.start)
-        except struct.error:  # the JIT has freed it since
-            return []
-        return _describe(image, address - code.start)
+            return self._julia.section_at(address)
+        image = self._target.memory.fetch(code.file_address, code.file_size)
+        return Section(code.start, code.end - code.start, image)
+
+    def frames_at(self, address: int) -> list[Frame]:
+        """Innermost first; none if no registered object has code there."""
+        if section := self._section_at(address):
+            with suppress(struct.error):  # the JIT has freed it since
+                return _describe(_with_only(section), address - section.start)
+        return []
 
 
-def _load_only(image: bytearray, start: int) -> None:
+def _with_only(section: Section) -> bytearray:
     """libdw lays an object out anew. With one section to load, that one comes first."""
+    image = bytearray(section.image)
     table, count = _SECTION_TABLE.unpack_from(image)
     for header in range(table, table + _SECTION.size * count, _SECTION.size):
-        _, address, length = _SECTION.unpack_from(image, header)
-        if address != start or not length:
+        flags, address, size = _SECTION.unpack_from(image, header)
+        if not (flags & _EXECUTABLE and size == section.size and address in (0, section.start)):
             image[header + _FLAGS] &= ~_LOADED
+    return image
 
 
 def _describe(image: bytearray, into_section: int) -> list[Frame]:

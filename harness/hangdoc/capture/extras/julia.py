@@ -91,8 +91,10 @@ def collect(capture: Capture, _deadline: Deadline) -> None:
         for thread in process.threads:
             thread.frames = _julia_stack(thread.frames)
             thread.samples = [_julia_stack(sample) for sample in thread.samples]
-        if process.env.get("ENABLE_GDBLISTENER", "0") == "0":
-            cause = "Julia did not publish the names of the code that it compiled"
+        # A frame with no module is compiled code; the top of a kernel's own thread is not.
+        unnamed = any(not (f.module or f.function) for t in process.threads for f in t.frames[1:-1])
+        if unnamed and process.env.get("ENABLE_GDBLISTENER", "0") == "0":
+            cause = "some of the code that Julia compiled could not be named"
             problems.append(
                 Problem(EXTRA, cause, process.pid, "Start it with ENABLE_GDBLISTENER=1.")
             )
