@@ -108,12 +108,19 @@ def _behind_kernels(actor: Actor, call: str, runners: list[Actor]) -> Wait:
     return Wait(f"the kernel {kernel}", "runtime", inferred=True, cause=cause)
 
 
+def behind_callbacks(actor: Actor, call: str, driver: re.Pattern[str], scene: Scene) -> Wait | None:
+    wait, asleep = wait_behind_callbacks(actor, call, "queue", driver, scene), actor.thread.syscall
+    if wait and asleep and not asleep.timed and not actor.is_busy:
+        wait.polls = False  # so a thread that woke has seen its queue drain
+    return wait
+
+
 def _blocked_in_driver(actor: Actor, scene: Scene) -> Wait | None:
     call, threads = _call_name(actor), actor.family.threads
     runners = scene.once(("kernels", actor.family), lambda: list(filter(_kernel_of, threads)))
     if runners:
         return _behind_kernels(actor, call, runners)
-    if wait := wait_behind_callbacks(actor, call, "queue", _DRIVER, scene):
+    if wait := behind_callbacks(actor, call, _DRIVER, scene):
         return wait
     if not actor.thread.futex or actor.inside(_MUTEX):
         return None

@@ -2,7 +2,8 @@
 
 import re
 
-from hangdoc.runtimes.queues import driver_call, wait_behind_callbacks
+from hangdoc.runtimes.opencl import behind_callbacks
+from hangdoc.runtimes.queues import driver_call
 from hangdoc.runtimes.scene import Actor, Scene
 from hangdoc.runtimes.wait import Cause, Order, Wait
 
@@ -21,7 +22,7 @@ def explain(actor: Actor, scene: Scene) -> Wait | None:
         return None
     waits = (_WAITS.search(frame.function or "") for frame in reversed(actor.library_top))
     named = next((f"{found[1]}::wait" for found in waits if found and found[2] == "wait"), None)
-    return wait_behind_callbacks(actor, named or "a blocking SYCL call", "queue", _RUNTIME, scene)
+    return behind_callbacks(actor, named or "a blocking SYCL call", _RUNTIME, scene)
 
 
 def hidden_cause(scene: Scene) -> Cause | None:
