@@ -97,8 +97,9 @@ def test_remote_memory():
                 examination.read_waits(deadline)
                 examination.read_python(Deadline(60))
                 if examination.python:
-                    examination.python.search_heap(deadline, for_shared_locks=True)
-                    examination.python.search_reach(deadline, locks_only=False)
+                    searches = examination.python.searches()
+                    searches.search_heap(deadline, for_errors=True, for_shared_locks=True)
+                    searches.search_reach(deadline, locks_only=False)
                     examination.python.sample([child.pid])
                 waits_found += sum(
                     bool(t.python and t.python.awaits) for t in target.process.threads

@@ -24,6 +24,7 @@ _SAMPLES = 8
 _EXTRA_S = 10.0
 # Starting py-spy for each of hundreds of processes would cost more than all the rest.
 _MAX_DUMPED_PROCESSES = 8
+_MAX_SEARCHED_FOR_ERRORS = 4
 
 
 def _tree(root_pid: int, adopter: int | None) -> list[Process]:
@@ -104,12 +105,17 @@ class Capture:
         )
 
         def search(one: Examination, deadline: Deadline) -> None:
-            if one.python and not probe:
-                one.python.search_heap(Deadline(deadline.left_s / 2), for_shared_locks=unheld)
             if one.python:
-                one.python.search_reach(deadline, locks_only=probe)
+                searches, for_errors = (
+                    one.python.searches(),
+                    one in pythons[:_MAX_SEARCHED_FOR_ERRORS],
+                )
+                if not probe:
+                    searches.search_heap(Deadline(deadline.left_s / 2), for_errors, unheld)
+                searches.search_reach(deadline, locks_only=probe)
 
-        self._each("python objects", search, [one for one in self.examinations if one.python])
+        pythons = [one for one in self.examinations if one.python]
+        self._each("python objects", search, pythons)
 
     def _find_outsiders(self, deadline: Deadline) -> None:
         processes = self.snapshot.processes

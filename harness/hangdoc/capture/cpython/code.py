@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from hangdoc.capture.cpython.layout import CODE_HANDLERS
 from hangdoc.capture.cpython.objects import Heap
+from hangdoc.model import Frame
+from hangdoc.origin import is_user_code
 
 _FREE_VARIABLES_3_10, _CELL_VARIABLES_3_10 = 80, 88
 
@@ -60,7 +62,9 @@ class Code:
         self.qualified_name = heap.name(heap.field(address, heap.layout.code_name))
         self.name = self.qualified_name.rpartition(".")[2]
         self.file = heap.name(heap.field(address, heap.layout.code_file))
-        self._lines: dict[int, int] = {}
+        self.is_users = is_user_code(Frame(None, self.file, None, "python"))
+        self._frames: dict[int, Frame] = {}
+        self._blocks: dict[int, list[tuple[int, int]]] = {}
 
     def _strings(self, offset: int) -> list[str]:
         heap = self._heap
@@ -76,6 +80,10 @@ class Code:
         if self._heap.layout.minor == 10:
             names += self._strings(_CELL_VARIABLES_3_10) + self._strings(_FREE_VARIABLES_3_10)
         return names
+
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.variables)}
 
     @cached_property
     def names(self) -> list[str]:
@@ -104,14 +112,32 @@ class Code:
             start = self._heap.memory.word(start) + 32
         return self._heap.memory.byte(start + 2 * position)
 
-    def line(self, position: int) -> int:
-        if position not in self._lines:
-            layout = self._heap.layout
-            steps = _line_steps_3_10 if layout.minor == 10 else _line_steps
-            line, covered = self._heap.field(self.address, layout.code_first_line) & 0xFFFFFFFF, 0
-            for span, step in steps(self._table(layout.code_lines)):
-                line, covered = line + step, covered + span
-                if covered > position:
+    def _line(self, position: int) -> int:
+        layout = self._heap.layout
+        steps = _line_steps_3_10 if layout.minor == 10 else _line_steps
+        line, covered = self._heap.field(self.address, layout.code_first_line) & 0xFFFFFFFF, 0
+        for span, step in steps(self._table(layout.code_lines)):
+            line, covered = line + step, covered + span
+            if covered > position:
+                break
+        return line
+
+    def frame_at(self, position: int) -> Frame:
+        if position not in self._frames:
+            self._frames[position] = Frame(
+                self.qualified_name, self.file, self._line(position), "python"
+            )
+        return self._frames[position]
+
+    def blocks_around(self, position: int) -> list[tuple[int, int]]:
+        """From 3.11: the second instruction of each enclosing handler, and its stack depth."""
+        if position not in self._blocks:
+            blocks = self._blocks[position] = []
+            for _ in self.handlers:
+                handler = next((h for h in self.handlers if h.start <= position < h.end), None)
+                if handler is None or handler.target == position:
                     break
-            self._lines[position] = line
-        return self._lines[position]
+                blocks.append((handler.target + 1, handler.depth))
+                position = handler.target
+            return blocks
+        return self._blocks[position]

@@ -9,7 +9,6 @@ from hangdoc.capture.cpython.layout import BODY, FRAME_STACK_TOP, METHOD_SELF
 from hangdoc.capture.cpython.objects import Heap, or_else
 from hangdoc.capture.memory import MemoryFault
 from hangdoc.model import Frame
-from hangdoc.origin import is_user_code
 
 _MAX_DEPTH = 2048
 _OWNED_BY_C = 3  # and above: the shim that 3.12 and later push on each entry from C
@@ -43,15 +42,15 @@ class PyFrame:
         return Frame(self.code.qualified_name, self.code.file, line, "python")
 
     def at(self, position: int) -> Frame:
-        return self.at_line(self.code.line(position))
+        return self.code.frame_at(position)
 
-    @cached_property
+    @property
     def frame(self) -> Frame:
-        return self.at(self.position)
+        return self.code.frame_at(self.position)
 
-    @cached_property
+    @property
     def is_users(self) -> bool:
-        return is_user_code(self.frame)
+        return self.code.is_users
 
     def runs(self, file: str, *functions: str) -> bool:
         """Whether this is one of `functions` in a library's file that ends in `file`."""
@@ -62,14 +61,11 @@ class PyFrame:
 
     @cached_property
     def locals(self) -> dict[str, int]:
-        found = {}
-        for index, name in enumerate(self.code.variables):
-            value = self._slot(index)
-            if self.heap.type_name(value) == "cell":
-                value = self.heap.field(value, BODY)
-            if value:
-                found[name] = value
-        return found
+        return {name: value for name in self.code.variables if (value := self._local(name))}
+
+    def _local(self, name: str) -> int:
+        value = self._slot(self.code.slots[name]) if name in self.code.slots else 0
+        return self.heap.field(value, BODY) if self.heap.type_name(value) == "cell" else value
 
     @property
     def globals(self) -> dict[str, int]:
@@ -84,7 +80,7 @@ class PyFrame:
     def resolve(self, expression: str) -> int:
         """The object that a dotted name such as `self._lock` means here, or 0."""
         first, *path = expression.split(".")
-        return self.heap.attribute(self.locals.get(first) or self.globals.get(first, 0), *path)
+        return self.heap.attribute(self._local(first) or self.globals.get(first, 0), *path)
 
     def _stack_item(self, index: int) -> int:
         if self.heap.layout.minor == 10:
@@ -99,14 +95,8 @@ class PyFrame:
                 block = self.address + _BLOCKS_3_10 + 12 * index
                 if memory.int32(block) == _SETUP_FINALLY_3_10:
                     yield memory.int32(block + 4), memory.int32(block + 8)
-            return
-        position = self.position
-        for _ in self.code.handlers:
-            handler = next((h for h in self.code.handlers if h.start <= position < h.end), None)
-            if handler is None or handler.target == position:
-                return
-            yield handler.target + 1, handler.depth
-            position = handler.target
+        else:
+            yield from self.code.blocks_around(self.position)
 
     @or_else(list)
     def context_managers(self) -> list[tuple[int, Frame]]:

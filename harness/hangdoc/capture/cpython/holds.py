@@ -59,8 +59,10 @@ class HoldFinder:
             for manager, site in frame.context_managers()
             for lock, how in self._locks_in(manager, "with", depth)
         ]
-        by_hand = {"acquire", "release"} & set(frame.code.names)
-        if not by_hand or frame.code.file.endswith("/threading.py"):
+        names = frame.code.names
+        if frame.code.file.endswith("/threading.py") or not (
+            "acquire" in names or "release" in names
+        ):
             return holds
         for call in self._syntax.lock_calls(frame.frame):
             manager = frame.resolve(call.expression)

@@ -58,11 +58,17 @@ class Heap:
         self._types: dict[int, Type] = {}
         self._lineages: dict[int, list[Type]] = {}
         self._names: dict[int, str] = {}
+        self._ancestry: dict[int, frozenset[str]] = {}
+        self._slot_offsets: dict[int, dict[str, int]] = {}
+        # These describe objects, which may change, rather than types and names, which do not.
+        self._types_of: dict[int, Type] = {}
         self._mappings: dict[int, dict[str, int]] = {}
+        self._attributes: dict[int, dict[str, int]] = {}
 
     def forget(self) -> None:
+        for cache in (self._types_of, self._mappings, self._attributes):
+            cache.clear()
         self.memory.forget()
-        self._mappings.clear()
 
     def _type_at(self, address: int) -> Type:
         if address not in self._types:
@@ -75,12 +81,15 @@ class Heap:
         return self._types[address]
 
     def type_of(self, address: int) -> Type:
-        if address < 4096 or address % 8:
-            return _NO_TYPE
-        try:
-            return self._type_at(self.memory.word(address + 8))
-        except MemoryFault:
-            return _NO_TYPE
+        found = self._types_of.get(address)
+        if found is None:
+            try:
+                is_pointer = address >= 4096 and address % 8 == 0
+                found = self._type_at(self.memory.word(address + 8)) if is_pointer else _NO_TYPE
+            except MemoryFault:
+                found = _NO_TYPE
+            self._types_of[address] = found
+        return found
 
     def type_name(self, address: int) -> str:
         return self.type_of(address).name
@@ -97,7 +106,10 @@ class Heap:
         return self._lineages.get(own, [])
 
     def is_a(self, address: int, *names: str) -> bool:
-        return any(base.name in names for base in self.lineage(address))
+        own = self.type_of(address).address
+        if own not in self._ancestry:
+            self._ancestry[own] = frozenset(base.name for base in self.lineage(address))
+        return not self._ancestry[own].isdisjoint(names)
 
     @or_else(dict)
     def class_namespace(self, type_address: int) -> dict[str, int]:
@@ -225,15 +237,12 @@ class Heap:
                 name, kind, offset = self.memory.words(member, 3)
                 if not name:
                     break
-                if kind & 0xFFFFFFFF == _OBJECT_MEMBER and (
-                    value := self.memory.word(address + offset)
-                ):
-                    yield self.memory.c_string(name), value
+                if kind & 0xFFFFFFFF == _OBJECT_MEMBER:
+                    yield self.memory.c_string(name), offset
                 member += 40
 
     @or_else(dict)
-    def attributes(self, address: int) -> dict[str, int]:
-        """An instance's or a module's own attributes, by name."""
+    def _read_attributes(self, address: int) -> dict[str, int]:
         own = self.type_of(address)
         if not own.address:
             return {}
@@ -242,7 +251,16 @@ class Heap:
         else:
             offset = self.memory.word(own.address + 288)
             found = self.mapping(self.memory.word(address + offset)) if 0 < offset < 4096 else {}
-        return {**found, **dict(self._slots(address))}
+        if own.address not in self._slot_offsets:
+            self._slot_offsets[own.address] = dict(self._slots(address))
+        slots = self._slot_offsets[own.address].items()
+        return found | {name: value for name, at in slots if (value := self.field(address, at))}
+
+    def attributes(self, address: int) -> dict[str, int]:
+        """An instance's or a module's own attributes, by name."""
+        if address not in self._attributes:
+            self._attributes[address] = self._read_attributes(address)
+        return self._attributes[address]
 
     def attribute(self, address: int, *path: str) -> int:
         """Follows a dotted path through instances, classes and modules; 0 where it breaks."""
@@ -256,7 +274,9 @@ class Heap:
     @or_else(list)
     def fields(self, address: int) -> list[int]:
         """The words of an object written in C: the only way to see what it refers to."""
-        count = (min(self.type_of(address).size, 512) - BODY) // 8
+        # A class statement makes a heap type whose name has no dot.
+        in_c = (b for b in self.lineage(address) if "." in b.name or not b.flags & _HEAP_TYPE)
+        count = (min(next(in_c, _NO_TYPE).size, 512) - BODY) // 8
         return list(self.memory.words(address + BODY, count)) if count > 0 else []
 
     @or_else(str)

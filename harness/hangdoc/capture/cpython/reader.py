@@ -1,27 +1,20 @@
 """Gathers one process's Python facts into its part of the snapshot."""
 
-from contextlib import suppress
 
 from hangdoc.capture.cpython import novelty, polling
-from hangdoc.capture.cpython.collector_lists import tracked_objects
-from hangdoc.capture.cpython.exceptions import read_exception
 from hangdoc.capture.cpython.frames import PyFrame
-from hangdoc.capture.cpython.holds import HoldFinder, shared_lock_held
+from hangdoc.capture.cpython.holds import HoldFinder
 from hangdoc.capture.cpython.interpreter import MainInterpreter
-from hangdoc.capture.cpython.reach import reach_of
+from hangdoc.capture.cpython.searches import Searches
 from hangdoc.capture.cpython.syntax import Syntax
-from hangdoc.capture.cpython.tasks import TASK, Suspended, read_generator, read_task
 from hangdoc.capture.cpython.waits import WaitFinder
 from hangdoc.capture.deadline import Deadline
 from hangdoc.capture.merge import PythonFrame
 from hangdoc.model import Thread
-from hangdoc.model.python import Activity, Backlog, Interpreter
+from hangdoc.model.python import Activity, Interpreter
 
 _SLEEPS = ("nanosleep", "clock_nanosleep", "select", "pselect")
 _LONGEST_RETRY_S = 5.0
-_OBJECTS_SEARCHED, _OBJECTS_SEARCHED_FOR_TASKS = 150_000, 2_000_000
-_MAX_RAISED, _MAX_TASKS, _MAX_REACH_SEARCHES = 16, 2000, 64
-_OWNED = ("rlock", "import", "join", "child", "idle", "process-lock")
 
 
 def _for_merging(stack: list[PyFrame]) -> list[PythonFrame]:
@@ -33,7 +26,10 @@ class PythonReader:
         self._python, self._heap, self._facts = python, python.heap, facts
         self._process = python.target.process
         self._syntax = Syntax(python.target)
-        self._suspended: list[Suspended] = []
+        self._waits, self._holds = (
+            WaitFinder(python, self._syntax),
+            HoldFinder(python, self._syntax),
+        )
         self._fingerprints: dict[int, list[novelty.Fingerprint]] = {}
         self._stacks = {
             tid: python.frames.stack(state) for tid, state in python.thread_states.items()
@@ -52,8 +48,8 @@ class PythonReader:
     def _activity(self, thread: Thread, stack: list[PyFrame]) -> Activity:
         activity = Activity(
             name="MainThread" if thread.tid == self._process.pid else None,
-            awaits=WaitFinder(self._python, self._syntax).of(thread, stack),
-            holds=HoldFinder(self._python, self._syntax).of_stack(stack),
+            awaits=self._waits.of(thread, stack),
+            holds=self._holds.of_stack(stack),
         )
         for index in reversed(range(len(stack))):
             if not stack[index].is_users:
@@ -108,93 +104,5 @@ class PythonReader:
             if thread.python and thread.tid in self._fingerprints:
                 thread.python.novelty = novelty.novelty(self._fingerprints[thread.tid])
 
-    def _activities(self) -> list[tuple[Activity, list[PyFrame], list[int]]]:
-        """Each with its frames and its other roots; those that may move come first."""
-        threads = sorted(
-            self._process.threads, key=lambda t: bool(t.syscall and not t.syscall.timed)
-        )
-        found = [(t.python, self._stacks[t.tid], list[int]()) for t in threads if t.python]
-        return found + [(s.task.activity, s.stack, [s.task.address]) for s in self._suspended]
-
-    def search_heap(self, deadline: Deadline, for_shared_locks: bool) -> None:
-        """Looks for what no thread's frames show: tasks, generators, exceptions, bare holders."""
-        heap = self._heap
-        activities = [activity for activity, _, _ in self._activities()]
-        awaits = [activity.awaits for activity in activities if activity.awaits]
-        held = {hold.object for activity in activities for hold in activity.holds}
-        unowned = {a.objects[0] for a in awaits if a.primitive == "lock"} - held
-        has_loop = any(heap.is_a(a.serves or 0, "AbstractEventLoop") for a in activities)
-        unexplained = any(a.primitive not in (*_OWNED, "lock") for a in awaits)
-        if not (has_loop or unowned or unexplained or for_shared_locks):
-            return
-        limit = _OBJECTS_SEARCHED_FOR_TASKS if has_loop else _OBJECTS_SEARCHED
-        sorts: dict[int, str] = {}
-        with suppress(TimeoutError):
-            for address in tracked_objects(self._python, limit, deadline):
-                own = heap.type_of(address)
-                if own.address not in sorts:
-                    bases = (base.name for base in heap.lineage(address))
-                    wanted = (TASK, "BaseException", "SemLock", "generator" if unowned else TASK)
-                    sorts[own.address] = next((name for name in bases if name in wanted), "")
-                if sorts[own.address]:
-                    self._record(address, sorts[own.address])
-            self._facts.all_tasks_found = len(self._suspended) < _MAX_TASKS
-        self._facts.tasks = [suspended.task for suspended in self._suspended]
-
-    def _record(self, address: int, sort: str) -> None:
-        python, facts = self._python, self._facts
-        if sort == "BaseException":
-            if len(facts.raised) < _MAX_RAISED and (raised := read_exception(python, address)):
-                facts.raised.append(raised)
-        elif sort == "SemLock":
-            if shared_id := shared_lock_held(python, self._heap.attribute(address, "_semlock")):
-                facts.shared_locks_held.append(shared_id)
-        elif len(self._suspended) < _MAX_TASKS:
-            read = read_task if sort == TASK else read_generator
-            if suspended := read(python, address, self._syntax):
-                self._suspended.append(suspended)
-
-    def search_reach(self, deadline: Deadline, locks_only: bool) -> None:
-        activities = self._activities()
-        awaits = [activity.awaits for activity, _, _ in activities if activity.awaits]
-        on_a_pipe = any(
-            t.syscall and t.syscall.reads + t.syscall.writes for t in self._process.threads
-        )
-        has_peers = on_a_pipe or any(
-            file.type == "pipe" and file.fd > 2 for file in self._process.files
-        )
-        unowned = {awaited.primitive for awaited in awaits}.difference(_OWNED)
-        if "lock" not in unowned and (locks_only or not (unowned or has_peers or self._suspended)):
-            return
-        wanted = {address for awaited in awaits for address in awaited.objects}
-        wanted.update(suspended.task.address for suspended in self._suspended)
-        open_fds = {file.fd for file in self._process.files}
-        for activity, stack, roots in activities[:_MAX_REACH_SEARCHES]:
-            if deadline.passed:
-                return
-            if stack:
-                runs_a_loop = not roots and self._heap.is_a(
-                    activity.serves or 0, "AbstractEventLoop"
-                )
-                activity.reach = reach_of(
-                    self._python.frames, stack, roots, wanted, open_fds, into_loops=runs_a_loop
-                )
-        for server in {activity.serves for activity, _, _ in activities if activity.serves}:
-            self._facts.backlogs.append(self._backlog(server, wanted))
-
-    def _backlog(self, server: int, wanted: set[int]) -> Backlog:
-        heap = self._heap
-        is_loop = heap.is_a(server, "AbstractEventLoop")
-        queues = (
-            [heap.attribute(server, name) for name in ("_ready", "_scheduled")]
-            if is_loop
-            else [server]
-        )
-        work = [
-            item
-            for queue in queues
-            for item in heap.items(queue)
-            if heap.type_name(item) != "NoneType"
-        ]
-        reach = reach_of(self._python.frames, [], work, wanted, set())
-        return Backlog(server, "loop" if is_loop else "pool", len(work), reach)
+    def searches(self) -> Searches:
+        return Searches(self._python, self._facts, self._stacks, self._syntax)
