@@ -12,6 +12,7 @@ _INSTALLED_PYTHON = re.compile(
 _SYSTEM_SOURCE = re.compile(
     r"^/usr/(include|lib|share|local/cuda)|^/rustc/|/\.cargo/registry/|^library/(std|core|alloc)/"
     r"|/include/(c\+\+|python3|pybind11|sycl|oneapi)|/(site|dist)-packages/|/sysdeps/"
+    r"|\.cudafe1\.stub\.c$"
 )
 _SYSTEM_MODULE = re.compile(
     r"^/(usr/)?(local/)?(lib|lib64|libexec|cuda[^/]*|nvidia)/|^/(usr/)?s?bin/|^\["

@@ -81,7 +81,7 @@ def test_attach_finds_a_callback_deadlock_without_a_debugger():
     ("name", "verdict"), [("lazy-loading", "confirmed"), ("kernel-barrier", "not confirmed")]
 )
 def test_confirm_tells_lazy_loading_from_another_stuck_kernel(name, verdict):
-    status, (first, _) = results("exec", "--confirm", "--idle", 3, "--", *built(name))
+    status, (first,) = results("exec", "--confirm", "--idle", 3, "--", *built(name))
     assert (status, first["diagnosis"]["kind"]) == (124, "device-hang")
     assert first["diagnosis"]["details"]["rerun"].startswith(f"{verdict}:")
     assert max(tick.get("gpu_percent", 0) for tick in first["snapshots"][0]["timeline"]) > 90

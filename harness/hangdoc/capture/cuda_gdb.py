@@ -1,6 +1,5 @@
 """Asks cuda-gdb which kernels a process has on the GPU. It calls into that process."""
 
-import math
 import os
 import re
 import shutil
@@ -13,13 +12,12 @@ from contextlib import suppress
 from hangdoc.capture.deadline import Deadline
 from hangdoc.errors import HangdocError
 from hangdoc.model import Frame
-from hangdoc.model.gpu import KernelSample, Launch, ThreadGroup
+from hangdoc.model.gpu import MAX_LISTED_BLOCKS, KernelSample, Launch, ThreadGroup
 
 # A replayed CUDA graph keeps its grid id, so two samples can agree by chance.
 _SAMPLES = 3
 _PAUSE_S = 0.4  # in which the process runs freely between two samples
 _MAX_LISTED_KERNELS = 4
-_MAX_LISTED_BLOCKS = 8  # listing the threads of a full GPU takes over 10 s
 _DETACH_S = 2.0
 # Reading the symbols of PyTorch's libraries would take ten times as long as all the rest.
 _SETTINGS = ("auto-solib-add off", "auto-load off", "print frame-arguments none")
@@ -28,6 +26,7 @@ _FIELD = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 _FOCUS = re.compile(r"focus to CUDA kernel (\d+), .*(sm \d+, warp \d+)")
 # gdb prints an empty table of kernels even when it never got hold of the GPU.
 _HAS_THE_GPU = re.compile(r"^(Thread \d+ .*|Program) stopped\.|focus to CUDA kernel", re.MULTILINE)
+_ABI_TAG = re.compile(r"\[abi:\w+\]")  # Numba adds long ones
 _CHATTER = re.compile(r"[\[^]|0x|Using host|$")
 
 Row = dict[str, str]
@@ -62,7 +61,7 @@ def parse_launches(output: str) -> dict[str, Launch]:
             [part for part in _rows(output, table) if part["kernel"] == row["kernel"]]
             for table in ("Blocks", "Threads")
         )
-        name = row["invocation"].rpartition("(")[0] or row["invocation"]
+        name = _ABI_TAG.sub("", row["invocation"].rpartition("(")[0] or row["invocation"])
         launches[row["kernel"]] = Launch(
             name,
             int(row["device"]),
@@ -105,7 +104,7 @@ def _questions(known: dict[str, Launch]) -> list[str]:
     questions = ["kernels"] if known else ["kernels", "blocks"]
     for number, launch in list(known.items())[:_MAX_LISTED_KERNELS]:
         questions.append(f"blocks kernel {number}")
-        if math.prod(map(int, launch.grid.strip("()").split(","))) <= _MAX_LISTED_BLOCKS:
+        if launch.blocks <= MAX_LISTED_BLOCKS:
             questions.append(f"threads kernel {number}")
         elif launch.resident:
             questions.append(f"threads kernel {number} block {launch.resident[0]}")

@@ -1,5 +1,6 @@
 """Facts about CUDA processes, kept among a snapshot's extras."""
 
+import math
 import re
 
 from msgspec import Struct
@@ -8,6 +9,8 @@ from hangdoc.model.frame import Frame
 
 GPU_USE, DRIVER_ERRORS = "cuda_device", "cuda_log"  # their names among the extras
 IDLE_PERCENT = 5  # creating a context or drawing a desktop shows as a few percent
+MAX_LISTED_BLOCKS = 8  # listing the threads of a full GPU takes over 10 s
+SWITCH = "switch to try"  # the detail of a diagnosis that `exec --confirm` acts on: NAME=VALUE
 
 _LOGGED_ERROR = re.compile(
     r"^\[(\d\d):(\d\d):(\d\d\.\d+)\]\[(\d{1,20})\]\[CUDA\]\[E\] "
@@ -42,6 +45,10 @@ class Launch(Struct, omit_defaults=True):
     resident: list[str] = []  # the first and last block of each run of blocks now on the GPU
     slot: str = ""  # the SM and warp on which the debugger found one of its blocks
     groups: list[ThreadGroup] = []  # of a large grid, only one block's threads
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(map(int, re.findall(r"\d+", self.grid)))
 
     @property
     def id(self) -> tuple[str, int, int]:

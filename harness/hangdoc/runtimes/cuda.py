@@ -11,6 +11,7 @@ from hangdoc.runtimes.cuda_calls import (
     callback_threads,
     calls_seen,
     intercepted_call,
+    is_housekeeper,
     polls_the_gpu,
     running_callbacks,
     waiting_call,
@@ -70,25 +71,35 @@ def _unmet_stream_wait(actor: Actor, waits: str, device: Device, scene: Scene) -
 
 
 def _between_calls(actor: Actor, device: Device) -> Wait | None:
-    if device.work in ("unread", "idle"):
+    if not device.is_active:
         return None
     if polls_the_gpu(actor):
         return wait_for_gpu(actor, "", f"{actor.label} polls the GPU{actor.where}.", device)
-    if calls := calls_seen(actor):
-        sentence = f"{actor.label} keeps calling the GPU{actor.where}."
-        return open_ended(sentence, device, "slow", f"Its calls, such as {calls[0]}, return.")
-    return None
+    if not (calls := calls_seen(actor)):
+        return None
+    sentence = f"{actor.label} goes in and out of {calls[0]}{actor.where}."
+    if device.stuck and not device.advancing and not _loop_goes_round(actor):
+        finding = f"It was still moving, but the kernel {device.stuck[0].kernel} was not."
+        return open_ended(sentence, device, "undetermined", finding)
+    return open_ended(sentence, device, "slow", "The GPU is busy, and its calls return.")
+
+
+def _loop_goes_round(actor: Actor) -> bool:
+    novelty = actor.activity.novelty if actor.activity else []
+    return bool(novelty) and novelty[0] >= _FRESH
 
 
 def explain(actor: Actor, scene: Scene) -> Wait | None:
     call, device = waiting_call(actor), device_of(actor.family, scene)
-    novelty = actor.activity.novelty if actor.activity else []
-    if call is None or (device.work == "kernels" and novelty and novelty[0] >= _FRESH):
+    if device.work == "idle" and is_housekeeper(actor):
+        # Or its timeouts would pass for a thread that may yet signal anything.
+        return Wait("the GPU", "condition", inferred=True, polls=True, idle=True)
+    if call is None or (device.is_active and _loop_goes_round(actor)):
         return _between_calls(actor, device)
     if wait := _behind_callbacks(actor, call, device, scene):
         return wait
     waits = f"{actor.label} waits in {call}{actor.where}."
-    if device.work in ("unread", "idle") and not _AWAITS_A_STREAM.search(call):
+    if not device.is_active and not _AWAITS_A_STREAM.search(call):
         return None  # the driver's own work on the host, such as a large allocation
     if device.work == "idle":
         return _unmet_stream_wait(actor, waits, device, scene)

@@ -65,6 +65,13 @@ def _drivers_own(actor: Actor) -> bool:
     return root is not None and bool(_DRIVER.match(root.module_name))
 
 
+def is_housekeeper(actor: Actor) -> bool:
+    """One of the driver's threads that sit in poll, waking now and then."""
+    call = actor.thread.syscall
+    polls = call is not None and "poll" in call.name and not actor.is_busy
+    return polls and actor.task is None and _drivers_own(actor) and not _left_the_driver(actor)
+
+
 def _left_the_driver(actor: Actor) -> bool:
     modules = (frame.module_name for frame in actor.frames)
     return not all(_NVIDIA.match(name) or _C_LIBRARY.match(name) for name in modules)

@@ -19,6 +19,10 @@ class Device:
     span_s: float = 0.0  # from the first sample to the last
     details: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def is_active(self) -> bool:
+        return self.work not in ("unread", "idle")
+
 
 def _stands_still(launch: Launch, samples: list[KernelSample], shared: bool) -> bool:
     seen = [other for sample in samples for other in sample.launches if other.id == launch.id]

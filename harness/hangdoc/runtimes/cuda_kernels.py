@@ -1,9 +1,11 @@
 """What to say of a thread that waits for work on the GPU."""
 
+import posixpath
 import re
+from collections.abc import Iterator
 
 from hangdoc.model import Kind
-from hangdoc.model.gpu import Launch, ThreadGroup
+from hangdoc.model.gpu import MAX_LISTED_BLOCKS, SWITCH, Launch, ThreadGroup
 from hangdoc.runtimes.cuda_device import Device
 from hangdoc.runtimes.scene import Actor, source_line
 from hangdoc.runtimes.wait import Cause, Wait
@@ -12,6 +14,7 @@ _EAGER = "CUDA_MODULE_LOADING=EAGER"
 _WAITS_FOR_EVERY_STREAM = re.compile(r"(Ctx|Device)Synchronize|Free(Host)?$|(Module|Library)")
 _LOADS_CODE = re.compile(r"Module|Library|LaunchKernel|FuncGet|KernelGet")
 _BARRIER = re.compile(r"syncthreads|__syncwarp|\.sync\(\)|barrier\(|bar\.sync")
+_LOOP = re.compile(r"\b(while|for|do)\b")
 _LAUNCH = re.compile(r"(\w+)\s*<<<")
 _MAX_TOLD = 4
 _LAZY_ADVICE = (
@@ -28,8 +31,7 @@ def waits_for_every_stream(call: str) -> bool:
 def _at_barrier(actor: Actor, group: ThreadGroup) -> bool:
     """A warp that waits at a barrier shows at the instruction after it."""
     here, above = (source_line(actor, group.frame, offset) for offset in (0, -1))
-    is_loop = re.search(r"\b(while|for|do)\b|SPIN", here, re.IGNORECASE)
-    return bool(_BARRIER.search(here) or (_BARRIER.search(above) and not is_loop))
+    return bool(_BARRIER.search(here) or (_BARRIER.search(above) and not _LOOP.search(here)))
 
 
 def _located(launch: Launch) -> list[ThreadGroup]:
@@ -37,15 +39,19 @@ def _located(launch: Launch) -> list[ThreadGroup]:
     return sorted((g for g in launch.groups if g.frame.file), key=lambda group: group.threads)
 
 
-def _tell_launch(actor: Actor, launch: Launch, span_s: float) -> str:
-    places = [
-        f"{group.threads} at {group.frame.place}" + (" (a barrier)" * _at_barrier(actor, group))
-        for group in _located(launch)[:_MAX_TOLD]
-    ]
-    return (
+def _tell_launch(actor: Actor, launch: Launch, span_s: float) -> Iterator[str]:
+    yield (
         f"The kernel {launch.kernel}<<<{launch.grid}, {launch.block}>>> was still in the same "
         f"launch after {span_s:.1f} s."
-    ) + (f"\nThreads that were read: {', '.join(places)}." if places else "")
+    )
+    places: dict[str, list[str]] = {}
+    for group in _located(launch)[:_MAX_TOLD]:
+        barrier = " (a barrier)" if _at_barrier(actor, group) else ""
+        file = posixpath.basename(group.frame.file or "")
+        places.setdefault(file, []).append(f"{group.threads} at line {group.frame.line}{barrier}")
+    whose = "Its threads" if launch.blocks <= MAX_LISTED_BLOCKS else "One block's threads"
+    for file, lines in places.items():
+        yield f"{whose} in {file}: {', '.join(lines)}."
 
 
 def _launches_another(actor: Actor, kernel: str) -> bool:
@@ -83,13 +89,14 @@ def _advice(actor: Actor, call: str, launch: Launch, loads_lazily: bool) -> str:
 def _device_hang(actor: Actor, call: str, waits: str, device: Device) -> Cause:
     launches = device.stuck[:_MAX_TOLD]
     loads_lazily = actor.process.env.get("CUDA_MODULE_LOADING") != "EAGER"
+    lines = (line for launch in launches for line in _tell_launch(actor, launch, device.span_s))
     cause = Cause(
         "device-hang",
-        "\n".join([waits, *(_tell_launch(actor, one, device.span_s) for one in launches)]),
+        "\n".join([waits, *lines]),
         _advice(actor, call, launches[0], loads_lazily),
         culprits=[group.frame for one in launches for group in _located(one)[:_MAX_TOLD]],
         identity=" ".join(sorted({one.kernel for one in device.stuck})),
-        details={"kernel": launches[0].kernel} | ({"switch": _EAGER} if loads_lazily else {}),
+        details={"kernel": launches[0].kernel} | ({SWITCH: _EAGER} if loads_lazily else {}),
         notes=["A long kernel that would end looks the same as an endless one."],
     )
     if not cause.culprits:

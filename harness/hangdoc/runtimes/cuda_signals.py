@@ -13,7 +13,7 @@ ORDER = Order.LANGUAGE
 def explain(actor: Actor, scene: Scene) -> Wait | None:
     family = actor.family
     device = device_of(family, scene)
-    if device.work in ("unread", "idle") or not actor.user_frames:
+    if not device.is_active or not actor.user_frames:
         return None
     if not callback_threads(family, scene) or actor in running_callbacks(family, scene):
         return None

@@ -1,5 +1,7 @@
 """A Numba kernel waits, for at most 25 s, for a flag that is never set."""
 
+import warnings
+
 import numpy
 from numba import cuda
 
@@ -15,6 +17,7 @@ def await_flag(flag):
 
 
 def main():
+    warnings.simplefilter("ignore")  # the watchdog's clock starts at the first output
     flag = cuda.to_device(numpy.zeros(1, numpy.int32))
     await_flag[1, 32](flag)
     print("ready", flush=True)

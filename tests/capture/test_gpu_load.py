@@ -1,0 +1,37 @@
+"""Which GPUs are a process's, against a model of NVML with three of them."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+from hangdoc.capture import gpu_load
+
+
+def model_nvml(monkeypatch, users, opened):
+    nvml = SimpleNamespace(
+        NVMLError=OSError,
+        nvmlDeviceGetCount=lambda: len(users),
+        nvmlDeviceGetHandleByIndex=int,
+        nvmlDeviceGetMinorNumber=int,
+        nvmlDeviceGetComputeRunningProcesses=lambda i: [SimpleNamespace(pid=p) for p in users[i]],
+    )
+    monkeypatch.setattr(gpu_load, "_nvml", lambda: nvml)
+    paths = {"/dev/nvidiactl", *(f"/dev/nvidia{minor}" for minor in opened)}
+    monkeypatch.setattr(gpu_load, "_open_paths", lambda _pid: paths)
+
+
+@pytest.mark.parametrize(
+    ("users", "opened", "expected"),
+    [
+        ([[8], [7, 9], []], [0, 1, 2], [(1, 2)]),
+        ([[800], [700], []], [1, 2], [(1, 1)]),  # NVML lists the ids outside a container
+        ([[], [], []], [2], [(2, 0)]),
+    ],
+)
+def test_a_process_gets_only_its_own_gpus(monkeypatch, users, opened, expected):
+    model_nvml(monkeypatch, users, opened)
+    assert gpu_load.devices_of(7) == expected
+
+
+def test_a_process_that_opened_no_gpu_has_no_load():
+    assert gpu_load.GpuLoad().percent([os.getppid()]) is None

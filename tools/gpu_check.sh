@@ -1,0 +1,19 @@
+#!/bin/sh
+# Runs the tests that need a GPU, from this tree and one at a time, with the python3 on PATH.
+# Wheels in .whl/ supply what that Python lacks, for a machine with no network.
+# Arguments go to pytest.
+set -eu
+cd "$(dirname "$0")/.."
+site=$(mktemp -d)
+trap 'rm -rf "$site"' EXIT
+if [ -d .whl ]; then
+    python3 -m pip install -q --no-index --no-deps --no-compile --target "$site" .whl/*.whl
+fi
+export PYTHONPATH="$PWD/harness:$site" PATH="$site/bin:$PATH"
+python3 -c '
+from hangdoc.catalog.backend import Missing, probe
+found = probe("cuda")
+if isinstance(found, Missing):
+    raise SystemExit(str(found))
+print(found.detail)'
+python3 -m pytest -m gpu -rs tests/gpu tests/catalog/test_reproducers.py "$@"
