@@ -36,6 +36,8 @@ def main(arguments: argparse.Namespace) -> int:
     command, timeout_s = split_command(arguments.words, arguments.timeout)
     if arguments.signature and not (arguments.bisect or arguments.repeat > 1):
         raise HangdocError("--signature has no effect alone", "Add --bisect or --repeat.")
+    if arguments.confirm and arguments.keep:
+        raise HangdocError("--confirm cannot rerun a command that --keep leaves running")
     options = WatchOptions(
         timeout_s=timeout_s,
         idle_s=arguments.idle,
@@ -43,6 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
         env=_callers_environment(),
         passthrough=True,
         catch_crash=arguments.catch_crash,
+        diagnose_failure=bool(arguments.catch_crash or arguments.json or arguments.out),
         signal=arguments.signal,
         kill_after_s=arguments.kill_after,
         foreground=arguments.foreground,
@@ -53,6 +56,8 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         with _reserving_stdout(arguments.json in ("-", "/dev/stdout")):
             sessions = _attempt(command, options, arguments)
+            if arguments.confirm and not sessions[-1].interrupted_by:
+                _confirm(sessions)
     except OSError as error:
         raise HangdocError(f"cannot watch the command: {error}") from error
     _save(sessions, arguments)
@@ -77,6 +82,18 @@ def _attempt(
     if arguments.repeat > 1:
         _say(describe_rate(sessions, arguments.signature))
     return sessions
+
+
+def _confirm(sessions: list[Session]) -> None:
+    from hangdoc.watch.confirm import rerun_with, suspected_cure
+
+    for session in sessions:
+        if switch := suspected_cure(session):
+            _say(f"running it again with {switch}")
+            _say(rerun_with(switch, session))
+            return
+    if any(session.hung for session in sessions):
+        _say("no switch is known to cure this hang, so the command was not run again")
 
 
 def _print_finding(session: Session, arguments: argparse.Namespace) -> None:

@@ -68,6 +68,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--catch-crash", action="store_true", help="give the stacks of a fatal signal"
     )
+    parser.add_argument(
+        "--confirm",
+        action="store_true",
+        help="after a hang, run the command again with the switch that should cure it, if any",
+    )
     parser.add_argument("--stacks", action="store_true", help="print the threads' stacks too")
     add_output_arguments(parser)
 
