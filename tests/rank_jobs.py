@@ -68,6 +68,12 @@ int main(void) {{
 }}
 """
 
+MPI_MISMATCH = """
+void save(void) { MPI_Barrier(WORLD); }
+void sum(void) { MPI_Allreduce(&y, ONE, MPI_SUM, WORLD); }
+void work(void) { rank == 1 ? save() : sum(); }
+"""
+
 
 def gloo_job(folder, source, launcher="fork", size=3):
     """`source` defines work(rank), and may define before_init(rank)."""

@@ -45,7 +45,7 @@ class Unwinder:
         self._shapes: dict[int, list[_Shape]] = {}
         self._registers: dict[int, int] = {}
         self._copy = b""
-        self._steps: list[Step] = []
+        self.steps: list[Step] = []
         self._on_frame = libdw.OnFrame(self._record_step)
         self._callbacks = (
             libdw.NextThread(lambda *_: 0),
@@ -79,8 +79,8 @@ class Unwinder:
         if not self._dw.dwfl_frame_pc(frame, byref(address), byref(exact)):
             return 1
         self._dw.dwfl_frame_reg(frame, self._arch.stack_pointer, byref(stack_pointer))
-        self._steps.append(Step(address.value, stack_pointer.value, exact.value))
-        return len(self._steps) >= _MAX_DEPTH
+        self.steps.append(Step(address.value, stack_pointer.value, exact.value))
+        return len(self.steps) >= _MAX_DEPTH
 
     def from_registers(self, user_regs: bytes, stack_copy: bytes = b"") -> NativeStack:
         """`stack_copy` is the memory from the stack pointer up, as it was with these registers."""
@@ -100,9 +100,9 @@ class Unwinder:
         )
 
     def _unwind(self, registers: dict[int, int], stack_copy: bytes = b"") -> NativeStack:
-        self._registers, self._copy, self._steps = registers, stack_copy, []
+        self._registers, self._copy, self.steps = registers, stack_copy, []
         self._dw.dwfl_getthread_frames(self._symbols.session, self._pid, self._on_frame, None)
-        steps = self._steps
+        steps = self.steps
         complete = len(steps) > 1 and self._symbols.is_stack_root(
             steps[-1].address - 1, self._arch.program_counter
         )

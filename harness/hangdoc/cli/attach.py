@@ -1,15 +1,29 @@
-"""`hangdoc attach`: diagnoses a running tree and leaves it running."""
+"""`hangdoc attach`: diagnoses a running tree, or a job on many hosts, and leaves it running."""
 
 import argparse
 
 from hangdoc.api import attach
+from hangdoc.capture.options import CaptureOptions
 from hangdoc.cli.common import add_output_arguments, emit, prose_stream
+from hangdoc.errors import HangdocError
+from hangdoc.model import Result
 from hangdoc.report.terminal import print_result
 from hangdoc.store import new_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pid", metavar="PID", type=int, help="the process at the top of the tree")
+    target = parser.add_mutually_exclusive_group(required=True)
+    target.add_argument(
+        "pid", metavar="PID", type=int, nargs="?", help="the process at the top of the tree"
+    )
+    target.add_argument(
+        "--match",
+        metavar="PATTERN",
+        help="your processes whose command line matches this regular expression, as one job",
+    )
+    parser.add_argument(
+        "--hosts", metavar="HOSTS", help="with --match: look there over SSH, as in 'node[01-64]'"
+    )
     reach = parser.add_mutually_exclusive_group()
     reach.add_argument(
         "--no-ptrace",
@@ -26,7 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    result = attach(arguments.pid, ptrace=not arguments.no_ptrace, intrusive=arguments.intrusive)
+    if arguments.match is None and arguments.hosts is None:
+        ptrace = not arguments.no_ptrace
+        result = attach(arguments.pid, ptrace=ptrace, intrusive=arguments.intrusive)
+    else:
+        result = _attach_job(arguments)
     prose = prose_stream(arguments.json)
     try:
         print_result(result, prose, stacks=arguments.stacks)
@@ -35,3 +53,23 @@ def main(arguments: argparse.Namespace) -> int:
     if folder:
         print(f"Saved in {folder}", file=prose)
     return int(result.outcome == "hang")
+
+
+def _attach_job(arguments: argparse.Namespace) -> Result:
+    from hangdoc.cluster.hosts import attach_hosts
+    from hangdoc.cluster.matching import attach_matching, compile_pattern
+    from hangdoc.cluster.merging import Merger
+
+    if arguments.match is None:
+        raise HangdocError("--hosts goes with --match, not a PID", "A PID holds on one host only.")
+    pattern, merger = compile_pattern(arguments.match), Merger()
+    options = CaptureOptions(ptrace=not arguments.no_ptrace, intrusive=arguments.intrusive)
+    if arguments.hosts is None:
+        attach_matching(pattern, options, merger)
+    else:
+        attach_hosts(arguments.hosts, pattern.pattern, options, merger)
+    if not merger.has_snapshots:
+        causes = "".join(f"\n  {problem.cause}" for problem in merger.problems)
+        steps = dict.fromkeys(filter(None, (problem.next_step for problem in merger.problems)))
+        raise HangdocError(f"no process could be examined:{causes}", "\n".join(steps))
+    return merger.result()

@@ -50,6 +50,7 @@ def main(arguments: argparse.Namespace) -> int:
         kill_after_s=arguments.kill_after,
         foreground=arguments.foreground,
         keep=arguments.keep,
+        shared_out=arguments.out if arguments.repeat == 1 else None,
         on_side_knot=_announce_side_knot,
     )
     _occupy_closed_streams()
@@ -106,6 +107,11 @@ def _print_finding(session: Session, arguments: argparse.Namespace) -> None:
         _say(f"{result.name!r} {why}, and {fate}")
     with suppress(OSError):
         print_result(result, sys.stderr, stacks=arguments.stacks)
+    if session.hung and session.peers:
+        missing = (
+            f" ({session.silent_peers} of them saved none in time)" if session.silent_peers else ""
+        )
+        _say(f"`hangdoc merge {arguments.out}` joins the runs of all ranks{missing}")
     if result.diagnosis and (arguments.bisect or arguments.repeat > 1):
         _say(f"its signature is {result.diagnosis.signature}")
 
@@ -125,7 +131,8 @@ def _save(sessions: list[Session], arguments: argparse.Namespace) -> None:
         for attempt, result in enumerate(run.results, 1):
             result.attempt = attempt
         run.partial = len(sessions) < arguments.repeat
-        if (folder := emit(run, arguments, save=worth_saving)) and worth_saving:
+        writer = sessions[0].peers.writer_of(run) if sessions[0].peers else None
+        if (folder := emit(run, arguments, save=worth_saving, writer=writer)) and worth_saving:
             _say(f"saved in {folder}")
 
 

@@ -8,8 +8,8 @@ from hangdoc.origin import user_frames
 from hangdoc.runtimes.scene import Actor
 
 # "setup" joins or leaves a job or a group. "wait" is for operations started earlier, which may be
-# of any sort. "queued" is a wait for a GPU on which a collective may be queued.
-Role = Literal["collective", "setup", "send", "receive", "wait", "queued"]
+# of any sort. "store" waits for a key. "queued" waits for a GPU, which may be in a collective.
+Role = Literal["collective", "setup", "send", "receive", "wait", "store", "queued"]
 
 # No rank can leave one of these before every member has entered it.
 _SYNCHRONIZING = ("barrier", "allreduce", "allgather", "alltoall", "reducescatter")

@@ -21,8 +21,9 @@ class Member:
 
     rank: int
     actor: Actor
-    facts: Rank | None  # None for one known only by its place in the tree
-    operations: dict[Actor, Operation] = field(default_factory=dict)
+    facts: Rank
+    operations: dict[Actor, Operation]
+    is_guessed: bool = False  # known only by its place in the tree
 
     @property
     def operation(self) -> Operation | None:
@@ -97,14 +98,12 @@ def _member(family: Family, facts: Rank, scene: Scene) -> Member:
     return Member(facts.rank, actor or family.threads[0], facts, operations)
 
 
-def _claims(tree: list[Family], recorded: list[Rank], scene: Scene) -> list[tuple[int, Member]]:
+def _claims(claimed: dict[Family, Rank], scene: Scene) -> list[tuple[int, Member]]:
     """One process for each rank, with a number that tells apart two jobs that look alike.
 
     Wrappers and forked workers share a rank's variables, and a launcher may itself be a task of
     an outer launcher.
     """
-    facts = {rank.pid: rank for rank in recorded}
-    claimed = {f: facts[f.process.pid] for f in tree if f.process.pid in facts and f.main}
     joined = {(rank.job, rank.size) for rank in claimed.values() if rank.library}
     outer: set[tuple[str, int]] = set()
     rivals: dict[Family, list[Member]] = {}
@@ -118,7 +117,7 @@ def _claims(tree: list[Family], recorded: list[Rank], scene: Scene) -> list[tupl
                 top = other
         rivals.setdefault(top, []).append(_member(family, rank, scene))
     chosen = {
-        top: max(found, key=lambda m: (bool(m.operations), bool(m.facts and m.facts.library)))
+        top: max(found, key=lambda m: (bool(m.operations), bool(m.facts.library)))
         for top, found in rivals.items()
         if (claimed[top].job, claimed[top].size) not in outer - joined
     }
@@ -129,6 +128,7 @@ def _claims(tree: list[Family], recorded: list[Rank], scene: Scene) -> list[tupl
 
 def _find_jobs(scene: Scene) -> list[Job]:
     found: dict[tuple[str, int, int], Job] = {}
+    forks: set[Family] = set()
     trees = {family.snapshot_index: scene.tree(family) for family in scene.families}
     for index, snapshot in enumerate(scene.snapshots):
         facts = snapshot.extra(EXTRA, Ranks)
@@ -137,12 +137,20 @@ def _find_jobs(scene: Scene) -> list[Job]:
             if rank.exit_status is not None:
                 job = found.setdefault((rank.job, rank.size, 0), Job(rank.size))
                 job.gone[rank.rank] = rank.exit_status
-        for twin, member in _claims(trees.get(index, []), recorded, scene) if recorded else ():
-            assert member.facts
+        by_pid = {rank.pid: rank for rank in recorded}
+        claimed = {
+            f: r for f in trees.get(index, []) if f.main and (r := by_pid.get(f.process.pid))
+        }
+        for family, rank in list(claimed.items()):
+            if torch_distributed.is_a_ranks_fork(family, rank.library or ""):
+                forks.add(family)
+                del claimed[family]
+        for twin, member in _claims(claimed, scene):
             key = (member.facts.job, member.facts.size, twin)
             found.setdefault(key, Job(member.facts.size)).members[member.rank] = member
     every = [job for job in found.values() if job.members and job.size > 1]
     taken = {member.actor.family for job in every for member in job.members.values()}
+    taken |= forks
     for job in every:
         _account_for_missing(job, taken, scene)
         job.members = dict(sorted(job.members.items()))
@@ -161,12 +169,14 @@ def _account_for_missing(job: Job, taken: set[Family], scene: Scene) -> None:
     entries = {(f.function, f.file) for member in members for f in own_frames(member.actor)}
     alike = sorted((a for a in others if _looks_like(a, entries)), key=lambda a: a.process.pid)
     if len(alike) == len(missing):
-        job.members |= {r: Member(r, actor, None) for r, actor in zip(missing, alike, strict=True)}
+        for rank, actor in zip(missing, alike, strict=True):
+            member = _member(actor.family, Rank(actor.process.pid, rank, job.size), scene)
+            job.members[rank], member.is_guessed = member, True
     elif alike:
         job.unnumbered = alike
     elif _started_all(members, parents, len(missing), scene):
         job.gone |= dict.fromkeys(missing)
-        if not any(member.facts and member.facts.local_size for member in members):
+        if not any(member.facts.local_size for member in members):
             starters = [parent.main for parent in parents if parent.main and parent not in taken]
             job.may_yet_join = [a for a in (*others, *starters) if own_frames(a)]
 
@@ -196,7 +206,7 @@ def _started_all(members: list[Member], parents: list[Family], missing: int, sce
     local_sizes = {
         member.actor.family.snapshot_index: member.facts.local_size
         for member in members
-        if member.facts and member.facts.local_size
+        if member.facts.local_size
     }
     if local_sizes:
         # A rank's own watchdog sees no launcher, and at most a wrapper that is that rank too.

@@ -1,10 +1,11 @@
 """Retells a diagnosis in terms of the whole job: one sentence for each group of ranks."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from hangdoc.model import Diagnosis, Frame
 from hangdoc.model.ranks import EXTRA, Ranks
-from hangdoc.runtimes.rank_jobs import Member
+from hangdoc.runtimes.rank_jobs import Member, own_frames
 from hangdoc.runtimes.rank_standoff import Party, Standoff
 from hangdoc.runtimes.rank_words import call_named, capitalized, ranks_named
 from hangdoc.runtimes.scene import Scene
@@ -118,7 +119,8 @@ def _tell_mismatch(diagnosis: Diagnosis, knot: list[Party], standoff: Standoff) 
         return
     diagnosis.summary = "\n".join([*lines, "These calls do not pair up, so none of them can end."])
     diagnosis.advice = advice
-    diagnosis.culprits = _merged(_sites(knot), diagnosis.culprits)
+    levels = zip_longest(*(own_frames(group[0].actor) for group in _grouped(knot)[:_MOST_GROUPS]))
+    diagnosis.culprits = _merged([frame for level in levels for frame in level if frame])
     could_pair = (
         roles >= {"send", "receive"} or "wait" in roles or (one_call and "collective" in roles)
     )
@@ -150,7 +152,7 @@ def _caveats(standoff: Standoff, scene: Scene) -> list[str]:
         notes.append(f"There is no snapshot of {ranks_named(job.unseen)}.")
     if any(party.operation.role == "queued" for party in standoff.parties):
         notes.append(_NCCL_NOTE)
-    if len(placed := [m.rank for m in job.members.values() if m.facts is None]) > 1:
+    if len(placed := [m.rank for m in job.members.values() if m.is_guessed]) > 1:
         notes.append(f"{capitalized(ranks_named(placed))} are numbered by their order of starting.")
     indices = {member.actor.family.snapshot_index for member in job.members.values()}
     facts = (scene.snapshots[index].extra(EXTRA, Ranks) for index in indices)

@@ -134,8 +134,11 @@ def _wait_in_call(
         wait.cause = scene.once(("cause", party), lambda: _unseen(party))
     elif party.reason == "nobody":
         _wait_for_each_other(wait, member, party, job)
-    if operation.role in ("send", "receive", "wait"):
+    if operation.role in ("send", "receive", "wait", "store"):
         wait.signallers = [scene.once(("senders", job), lambda: _side_threads(job))]
+    if operation.role == "store":  # which the launcher may write to as well
+        above = [f.main for f in ancestors(actor.family, scene) if f.main and own_frames(f.main)]
+        wait.signallers = [*wait.signallers, above]
     return wait
 
 
@@ -179,8 +182,7 @@ def _unseen(party: Party) -> Cause:
 
 
 def _wait_for_each_other(wait: Wait, member: Member, party: Party, job: Job) -> None:
-    operation, facts = party.operation, member.facts
-    on_gpu = "nccl" in ((facts and facts.library) or "")
+    operation, on_gpu = party.operation, "nccl" in (member.facts.library or "")
     # On one host nothing can be under way unseen, so the calls' arguments must differ.
     must_differ = operation.role != "setup" and len(job.hosts) == 1 and not on_gpu
     other = next((m for m in party.members[:2] if m is not member), None)

@@ -6,7 +6,7 @@ from hangdoc.model import Frame
 from hangdoc.model.ranks import Call
 from hangdoc.runtimes import cuda
 from hangdoc.runtimes.rank_calls import Operation, Role, library_part, stays_in_call
-from hangdoc.runtimes.scene import Actor, Scene
+from hangdoc.runtimes.scene import Actor, Family, Scene
 
 _ROLES: dict[Role, re.Pattern[str]] = {
     "setup": re.compile(r"init_process_group|(new|split)_(sub)?group\w*"),
@@ -30,6 +30,7 @@ _NATIVE: list[tuple[re.Pattern[str], str, Role]] = [
     (re.compile(r"c10d::.*RecvWork::wait"), "irecv", "receive"),
     (re.compile(r"c10d::.*SendWork::wait"), "isend", "send"),
     (re.compile(r"c10d::.*Work(NCCL)?::wait"), "wait", "wait"),
+    (re.compile(r"c10d::\w*Store::(get|wait)"), "a read of a key from the store", "store"),
 ]
 _GLOO_WORK = re.compile(
     r"gloo::(allreduce|allgather|alltoall|barrier|broadcast|gather|scatter|reduce)v?$"
@@ -65,6 +66,20 @@ def gloo_work(actor: Actor) -> str | None:
     return None
 
 
+def _sleeps_in_torch(actor: Actor) -> bool:
+    """As on a collective's future, or in a group's destructor."""
+    modules = (frame.module_name for frame in actor.library_top)
+    top = next((name for name in modules if not name.startswith(("libc.", "libstdc++"))), "")
+    return actor.thread.futex is not None and top.startswith(("libtorch", "libc10"))
+
+
+def is_a_ranks_fork(family: Family, backend: str) -> bool:
+    """A fork copies a rank's record of its groups, but not the threads that serve them."""
+    if "gloo" not in backend or not family.process.forked:
+        return False
+    return not any(is_helper(actor) or _call_in(actor.library_top) for actor in family.threads)
+
+
 def _exchanges_data(actor: Actor) -> bool:
     return any(
         (thread.name == _WORKER and thread.moved)
@@ -86,17 +101,18 @@ def _waits_for_the_gpu(actor: Actor, scene: Scene) -> bool:
 
 def operation(actor: Actor, call: Call | None, backend: str, scene: Scene) -> Operation | None:
     thread, on_gpu = actor.thread, "nccl" in backend
-    if (found := _call_in(actor.library_top)) is None:
+    workers = {other: work for other in actor.family.threads if (work := gloo_work(other))}
+    found = _call_in(actor.library_top)
+    if workers and (found[1] == "wait" if found else _sleeps_in_torch(actor)):
+        found = next(iter(workers.values())), "collective"
+    if found is None:
         if on_gpu and actor.user_frames and _waits_for_the_gpu(actor, scene):
             return Operation("a GPU synchronization", "queued", stays_in_call(actor, _call_in))
         found = next(filter(None, (_call_in(library_part(s)) for s in thread.samples)), None)
         return Operation(*found, still=False) if found else None
     (name, role), call = found, call or Call(thread.tid)
-    workers = {other: work for other in actor.family.threads if (work := gloo_work(other))}
-    if role == "wait" and workers:
-        name, role = next(iter(workers.values())), "collective"
     timeout_s = _time_left_s([actor, *workers])
-    if role == "setup":  # the store is polled
+    if role in ("setup", "store"):  # the store is polled
         still = stays_in_call(actor, _call_in) and not actor.is_busy
         timeout_s = call.timeout_s or _DEFAULT_TIMEOUT_S
     elif on_gpu:

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from typing import Literal
 
@@ -20,7 +21,7 @@ from hangdoc.watch.pace import Pace
 from hangdoc.watch.sweep import Sweep
 from hangdoc.watch.usage import Timeline, outgrows
 
-Trigger = Literal["budget", "idle", "knot", "memory", "crash", "exit"]
+Trigger = Literal["budget", "idle", "knot", "memory", "crash", "exit", "peer"]
 
 _CRASHES_EXAMINED = 8  # a test suite may crash children on purpose, by the hundred
 _CRASH_ECHO_S = 5.0  # a failure this soon after a child's crash is put down to it
@@ -63,6 +64,9 @@ class Monitor:
         knot = self._knots.check(self._sweep)
         return None if self._launch.has_ended() else knot
 
+    def examine_for_peer(self) -> Finding:
+        return self._examine("peer")
+
     def pause_s(self) -> float:
         # Memory can grow too fast to be checked at leisure.
         longest_s = _MEMORY_CHECK_S if self._options.max_memory_bytes else math.inf
@@ -84,6 +88,7 @@ class Monitor:
 
     def close(self) -> None:
         self._sweep.close()
+        self._timeline.close()
 
     def _nearest_budget(self) -> tuple[Trigger, float]:
         options, elapsed_s = self._options, self._launch.elapsed_s
@@ -131,7 +136,11 @@ class Monitor:
             silent_s = self._output.silent_s()
             snapshot.silent_s = round(at_s if silent_s is None else min(silent_s, at_s), 3)
         snapshot.output_tail = self._output.tail()
-        snapshot.timeline = list(self._timeline.ticks)
+        snapshot.timeline = list(map(copy, self._timeline.ticks))
+        if trigger in ("exit", "crash"):
+            from hangdoc.capture.aftermath import collect_aftermath
+
+            collect_aftermath(snapshot, self._launch.argv, self._options.env, self._options.cwd)
         return Finding(snapshot, explain(snapshot))
 
     @contextmanager

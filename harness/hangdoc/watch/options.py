@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from os import PathLike
+    from pathlib import Path
 
     from hangdoc.model import Diagnosis
 
@@ -31,5 +32,7 @@ class WatchOptions(NamedTuple):
     kill_after_s: float | None = None  # None is a short default
     foreground: bool = False  # signal the command alone and leave its children
     keep: bool = False  # leave the whole tree alive
+    # Where the watchdogs of a job's ranks save their runs, and wait for each other.
+    shared_out: Path | None = None
     # Called at once for a proven knot that does not hold the main thread.
     on_side_knot: Callable[[Diagnosis], None] | None = None

@@ -10,7 +10,7 @@ import os
 import signal
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from hangdoc.errors import HangdocError
@@ -18,10 +18,11 @@ from hangdoc.watch.keeper.family import FATAL_SIGNALS
 from hangdoc.watch.launch import Launch
 from hangdoc.watch.options import WatchOptions
 from hangdoc.watch.output import Output
+from hangdoc.watch.peers import LISTEN_S, PATIENCE_S, Peers
 from hangdoc.watch.signals import Forwarder
 
 if TYPE_CHECKING:
-    from hangdoc.model import Outcome, Result
+    from hangdoc.model import Outcome, Result, Snapshot
     from hangdoc.watch.examine import Finding
     from hangdoc.watch.monitor import Monitor
 
@@ -42,6 +43,9 @@ class Session:
         self.outlived_grace = False
         self.finding: Finding | None = None
         self.reason: str | None = None  # why the command could not be started
+        self.peers = Peers.of_this_rank(options.shared_out)
+        self.silent_peers = 0  # how many had not saved a snapshot when this rank was ended
+        self._for_peers: Snapshot | None = None
         self._elapsed_s = 0.0
         self._monitor: Monitor | None = None
         self._forwarder: Forwarder | None = None
@@ -64,7 +68,10 @@ class Session:
         if launch.start_error:
             self._note_start_error(launch.start_error)
         elif self.status and not self.hung and self._wants_failures_explained:
-            self.finding = self._monitored(launch).explain_end(self.status, self._elapsed_s)
+            with closing(self._monitored(launch)) as monitor:
+                self.finding = monitor.explain_end(self.status, self._elapsed_s)
+        if self.peers:
+            self._take_leave(self.peers)
 
     @property
     def outcome(self) -> Outcome:
@@ -88,6 +95,7 @@ class Session:
         from hangdoc.capture.redact import mask_secrets
         from hangdoc.model import Result
 
+        snapshot = self.finding.snapshot if self.finding else self._for_peers
         return Result(
             name=os.path.basename(self.argv[0]),
             backend=None,
@@ -100,7 +108,7 @@ class Session:
             reason=self.reason,
             output_tail=self._output.tail(),
             side_knots=self._monitor.side_knots if self._monitor else [],
-            snapshots=[self.finding.snapshot] if self.finding else [],
+            snapshots=[snapshot] if snapshot else [],
         )
 
     @property
@@ -119,6 +127,8 @@ class Session:
                 if self.finding:
                     self.hung = True
                     self._elapsed_s = self.finding.snapshot.elapsed_s or 0.0
+                    if self.peers:
+                        self._wait_for_peers(launch, self.peers, self.finding)
                     kill_the_rest = self._end(launch, self.finding)
                 else:
                     self._elapsed_s = launch.ended_s
@@ -146,11 +156,39 @@ class Session:
             if finding := monitor.step():
                 return finding
             pause_s = monitor.pause_s()
+            if self.peers and not self._for_peers:
+                pause_s = min(pause_s, LISTEN_S)
+                if self.peers.have_rung:
+                    self._for_peers = monitor.examine_for_peer().snapshot
+                    self.peers.save(self.result())
             # As with timeout(1), -k also follows a signal that came from outside.
             if self.options.kill_after_s and self.interrupted_by:
                 kill_at = kill_at or time.monotonic() + self.options.kill_after_s
                 if time.monotonic() >= kill_at:
                     launch.send_signal(signal.SIGKILL, self._scope)
+
+    def _wait_for_peers(self, launch: Launch, peers: Peers, finding: Finding) -> None:
+        from hangdoc.watch.examine import Finding, explain
+
+        if finding.snapshot.trigger == "memory":
+            launch.send_signal(signal.SIGSTOP, "tree")  # or it would grow on meanwhile
+        earlier = self._for_peers
+        if earlier and self._elapsed_s - (earlier.elapsed_s or 0.0) < PATIENCE_S:
+            # Other ranks may have been ended since, which changes what this one does.
+            earlier.trigger = finding.snapshot.trigger
+            self.finding = Finding(earlier, explain(earlier))
+        peers.ring()
+        peers.save(self.result())
+        self.silent_peers = peers.wait(launch.has_ended)
+
+    def _take_leave(self, peers: Peers) -> None:
+        if not self.hung:
+            # A rank that was ended along with the job did not cause its hang.
+            is_own_end = not (self._for_peers or self.interrupted_by)
+            if is_own_end and self.exit_status is not None:
+                self._for_peers = peers.record_of_exit(self.pid, self.exit_status)
+            peers.save(self.result())
+        peers.leave()
 
     @property
     def _scope(self) -> str:
