@@ -130,6 +130,11 @@ def test_the_reproducers_on_debians_stripped_pocl(tmp_path):
     assert all("-packages/" not in str(r["snapshots"][0]["processes"][0]["env"]) for r in hung)
 
 
+def test_doctor_lists_a_device_with_its_capabilities():
+    lines = hangdoc("doctor").stdout.decode().splitlines()
+    assert any("OpenCL device" in line and "coarse-grain SVM" in line for line in lines)
+
+
 # The forms in which OpenCL.jl and PyOpenCL report it, beside made-up devices.
 JULIA_ERROR = """ERROR: CLError(code=-59, CL_INVALID_OPERATION)
 Stacktrace:

@@ -1,7 +1,7 @@
 """SYCL programs other than the reproducers, on Intel's runtime."""
 
 import pytest
-from runtime_support import NO_ALARM, backend, build, culprits, watch
+from runtime_support import CSRC, NO_ALARM, backend, build, culprits, watch
 from targets import python
 
 pytestmark = pytest.mark.runtimes
@@ -71,3 +71,11 @@ def test_dpctl_releasing_arguments_while_the_waiter_keeps_the_gil():
         """
     found = watch(python(source), backend("sycl").env).diagnosis
     assert (found.kind, culprits(found)[0]) == ("gil-inversion", "finish"), found.summary
+
+
+def test_intels_opencl_driver_which_naps_in_a_callbacks_finish(tmp_path):
+    source = (CSRC / "flush-in-event-callback" / "bug.c").read_text()
+    program = build(tmp_path, "app.c", source, *backend("opencl").placeholders["opencl"])
+    env = backend("sycl").env
+    found = watch([program], env | {"OCL_ICD_VENDORS": env["OCL_ICD_FILENAMES"]}).diagnosis
+    assert (found.kind, culprits(found)[0]) == ("nested-sync", "on_event"), found.summary

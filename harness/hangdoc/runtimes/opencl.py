@@ -3,6 +3,7 @@
 import re
 
 from hangdoc.model.opencl import COMMAND_USER, EVENTS, QUEUED, Event
+from hangdoc.origin import user_frames
 from hangdoc.runtimes.bystanders import workers
 from hangdoc.runtimes.queues import driver_call, wait_behind_callbacks
 from hangdoc.runtimes.scene import Actor, Family, Scene, source_line
@@ -120,11 +121,11 @@ def _blocked_in_driver(actor: Actor, scene: Scene) -> Wait | None:
     runners = scene.once(("kernels", actor.family), lambda: list(filter(_kernel_of, threads)))
     if runners:
         return _behind_kernels(actor, call, runners)
-    if wait := behind_callbacks(actor, call, _DRIVER, scene):
+    busy = [other for other in threads if other.is_busy and not other.user_frames]
+    if not busy and (wait := behind_callbacks(actor, call, _DRIVER, scene)):
         return wait
     if not actor.thread.futex or actor.inside(_MUTEX):
         return None
-    busy = [other for other in threads if other.is_busy and not other.user_frames]
     # With no evidence, the work may be running on a device that no thread here shows.
     return (not busy and _on_an_event(actor, f"waits in {call}", scene)) or Wait(
         "the queue",
@@ -136,6 +137,14 @@ def _blocked_in_driver(actor: Actor, scene: Scene) -> Wait | None:
     )
 
 
+def _stays_in_the_call(actor: Actor) -> bool:
+    """Some drivers, such as Intel's, wait by napping or spinning."""
+    if actor.thread.syscall or not actor.thread.moved:
+        return True
+    same_place = all(user_frames(sample) == actor.user_frames for sample in actor.thread.samples)
+    return same_place and _call_name(actor) in ("clFinish", "clWaitForEvents")
+
+
 def explain(actor: Actor, scene: Scene) -> Wait | None:
     if actor.task:
         return None
@@ -143,6 +152,6 @@ def explain(actor: Actor, scene: Scene) -> Wait | None:
         return Wait("its kernel to end", "time", inferred=True)
     if _events(actor.family, scene) and _polls_an_event(actor):
         return _on_an_event(actor, "polls an event", scene, polling=True)
-    if driver_call(actor, _DRIVER) is None or (actor.thread.moved and not actor.thread.syscall):
+    if driver_call(actor, _DRIVER) is None or not _stays_in_the_call(actor):
         return None
     return _blocked_in_driver(actor, scene)
