@@ -2,8 +2,10 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
+from hangdoc.capture.launch_env import launch_environment
 from targets import HANGDOC, KNOT, hangdoc, is_alive, python, running
 
 
@@ -123,10 +125,11 @@ def test_death_by_a_signal_is_passed_on():
 
 
 def test_the_command_inherits_what_it_would_without_hangdoc():
+    added = "|".join(launch_environment({}, Path("scratch")))
     # posix_spawn leaves glibc's two internal signals ignored, so only the standard ones count.
     script = (
         "grep -E 'Sig[BI]' /proc/self/status | cut -c 18-;"
-        " ls /proc/self/fd; env | grep -v CUDA_LOG | sort"
+        f" ls /proc/self/fd; env | grep -vE '^({added})=' | sort"
     )
     with open(os.devnull) as extra:
         settings = {

@@ -198,3 +198,21 @@ def test_the_watcher_ends_with_a_killed_pytest_and_cleans_up(project, tmp_path_f
     # The watcher holds standard error, so this returns only once it has ended.
     assert project.run("--hangdoc").returncode == -9
     assert not list(scratch.iterdir())
+
+
+def test_a_knot_among_side_threads_is_saved_and_fails_nothing(project):
+    project.write_tests(
+        KNOT,
+        """
+        def test_goes_on():
+            threading.Thread(target=tangle, daemon=True).start()
+            while "lock-inversion" not in open("errors").read():
+                time.sleep(0.05)
+        """,
+    )
+    with open(project.folder / "errors", "w") as errors:
+        settings = {"cwd": project.folder, "env": project.env, "stderr": errors}
+        with running([*PYTEST, "--hangdoc"], **settings) as process:
+            assert process.wait(PATIENCE_S) == 0
+    [knot] = project.saved()["test_goes_on"].side_knots
+    assert knot.kind == "lock-inversion"

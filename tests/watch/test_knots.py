@@ -62,7 +62,7 @@ def test_deadlines_and_child_waits_are_not_probed(wait):
     assert watched.depths == []
 
 
-def test_probes_stop_when_their_cpu_is_spent(echo, monkeypatch):
+def test_once_their_cpu_is_spent_probes_wait_for_calm(echo, monkeypatch):
     class Clock:
         """Every reading of the CPU time costs 0.1 s."""
 
@@ -81,8 +81,10 @@ def test_probes_stop_when_their_cpu_is_spent(echo, monkeypatch):
         watched.step()
     spent = len(watched.depths)
     assert 0 < spent < 10
-    clock.now += 3600
-    watched.step()
+    clock.now += 1  # repays next to nothing, but the program has been still for that long
+    watched.sweep.look()
+    watched.finder.check(watched.sweep)
+    watched.sweep.close()
     assert len(watched.depths) == spent + 1
 
 

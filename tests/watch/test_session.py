@@ -56,6 +56,23 @@ def test_a_proven_knot_needs_no_budget(catch_crash):
     assert snapshot.processes[0].tracer is None
 
 
+def test_a_knot_that_closes_with_a_wait_for_the_gil_is_noticed(monkeypatch):
+    program = """
+        import ctypes, threading, time
+        mutex, taken = ctypes.create_string_buffer(64), threading.Event()
+        def nap():
+            ctypes.CDLL(None).pthread_mutex_lock(mutex)
+            taken.set()
+            time.sleep(1)
+        threading.Thread(target=nap).start()
+        taken.wait()
+        ctypes.PyDLL(None).pthread_mutex_lock(mutex)
+    """
+    monkeypatch.setattr("hangdoc.watch.knots._RECHECK_S", 600)
+    result = watch(python(program))
+    assert result.diagnosis.kind == "gil-inversion"
+
+
 def test_a_knot_among_side_threads_is_reported_once_and_the_command_runs_on(tmp_path):
     main = """
         import os, time

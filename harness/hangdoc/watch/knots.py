@@ -1,7 +1,9 @@
 """Decides when a running tree deserves a probe, and probes it.
 
-A knot can form only when a thread goes to sleep with no deadline, or when one exits. So a probe
-follows such an event, and a token bucket bounds the CPU that a healthy program can make us spend.
+A knot can form only when a thread goes to sleep with no deadline, starts to wait for the GIL, or
+exits. So a probe follows such an event, and a token bucket bounds the CPU that a healthy program
+can make us spend. When it is empty, a probe waits until such events have ceased for a while, as
+they do after a knot; each time, that while doubles, until the debt is repaid.
 """
 
 import time
@@ -19,12 +21,13 @@ from hangdoc.watch.examine import Finding
 from hangdoc.watch.sweep import Sweep, ThreadId
 
 _CORE_SHARE = 0.003
-_BUCKET_S = 0.3
-# The credit that a probe needs. Less urgent probes leave a reserve for more urgent ones.
-_IF_ALL_STAND_STILL = -0.3
-_IF_MAIN_WAITS = 0.0
-_IF_MAIN_RUNS = 0.2
+_BUCKET_S = 0.2
+# By whether the main thread waits. Probes for side threads leave it a reserve.
+_CREDIT_NEEDED_S = {True: 0.0, False: 0.15}
+_FIRST_CALM_S = {True: 0.05, False: 0.25}
+_BURST_OF_THREADS = 10  # a program that is starting its pool is not stuck yet
 _RECHECK_S = 10.0
+_RESTLESS_READ = 8  # a stuck GIL stops all Python threads, so a few tell as much as all
 _SECOND_LOOKS = 2
 _REFUTATIONS = 2  # a full snapshot may disturb a program that the probe keeps misjudging
 
@@ -48,8 +51,10 @@ class KnotFinder:
         self._on_side_knot = on_side_knot
         self._awake: set[ThreadId] = set()
         self._sleepers: dict[ThreadId, str] = {}  # with no deadline, and in which system call
-        self._nappers: set[ThreadId] = set()  # with a deadline
-        self._changed = False
+        self._restless: set[tuple[ThreadId, int]] = set()  # awake, yet seen at this futex
+        self._stalled: set[ThreadId] = set()  # and twice in a row
+        self._changed_at: float | None = None  # the last event that no probe has followed
+        self._calm_needed_s = dict(_FIRST_CALM_S)
         self._second_looks = 0
         self._refuted: Counter[str] = Counter()
         self._credit_s = _BUCKET_S
@@ -68,24 +73,30 @@ class KnotFinder:
         elif self._refuted[knot.signature] < _REFUTATIONS:
             finding = self._examine("full")
             if finding.diagnosis.confidence == "proven" and finding.diagnosis.holds_main_thread:
-                self._credit_s, self._changed = _BUCKET_S, True
+                self._credit_s, self._changed_at = _BUCKET_S, time.monotonic()
                 return finding
             self._refuted[knot.signature] += 1
         return None
 
     def _follow(self, sweep: Sweep) -> None:
         stirred = sweep.moved | sweep.gone
-        self._nappers -= stirred
         for thread in stirred & self._sleepers.keys():
             del self._sleepers[thread]
-        for thread in self._awake - stirred:
-            if (wait := _read_wait(thread)) and wait.timed:
-                self._nappers.add(thread)
-            elif wait:
-                self._sleepers[thread] = wait.name
-                self._changed = True
-        self._changed |= bool(sweep.gone)
-        self._awake = sweep.moved
+        waits = ((thread, _read_wait(thread)) for thread in self._awake - stirred)
+        fell_asleep = {thread: wait.name for thread, wait in waits if wait and not wait.timed}
+        self._sleepers |= fell_asleep
+        stalled = self._find_stalled(self._awake & sweep.moved if self._sleepers else set())
+        if fell_asleep or sweep.gone or stalled - self._stalled:
+            self._changed_at = time.monotonic()
+        self._awake, self._stalled = sweep.moved, stalled
+
+    def _find_stalled(self, threads: set[ThreadId]) -> set[ThreadId]:
+        """A thread that wants the GIL never goes quiet, but is found at one futex each time."""
+        chosen = sorted(threads, key=lambda thread: (thread != self._main, thread))
+        waits = ((thread, _read_wait(thread)) for thread in chosen[:_RESTLESS_READ])
+        before = self._restless
+        self._restless = {(thread, w.args[0]) for thread, w in waits if w and w.name == "futex"}
+        return {thread for thread, _ in self._restless & before}
 
     def _is_worth_a_probe(self, sweep: Sweep) -> bool:
         now = time.monotonic()
@@ -94,18 +105,19 @@ class KnotFinder:
         # Waits for children alone form no knot: a shell script is not worth a probe.
         if _CHILD_WAITS.issuperset(self._sleepers.values()):
             return False
-        if not (self._changed or self._second_looks):
-            # A thread that runs on can also complete a knot, as by closing a pipe.
-            rested = self._credit_s == _BUCKET_S and now - self._probed_at > _RECHECK_S
-            return rested and self._main in self._sleepers
-        if self._credit_s > _IF_MAIN_RUNS:
+        main_waits = self._main in self._sleepers or self._main in self._stalled
+        # A thread that runs on can also complete a knot, as by closing a pipe.
+        if main_waits and self._credit_s == _BUCKET_S and now - self._probed_at > _RECHECK_S:
             return True
-        if self._main not in self._sleepers and not _may_await_gil(self._main):
+        if self._changed_at is None or sweep.started > _BURST_OF_THREADS:
             return False
-        if self._credit_s > _IF_MAIN_WAITS:
+        if self._credit_s > _CREDIT_NEEDED_S[main_waits]:
+            self._calm_needed_s[main_waits] = _FIRST_CALM_S[main_waits]
             return True
-        affordable = self._credit_s > _IF_ALL_STAND_STILL
-        return affordable and not self._nappers and all(map(_may_await_gil, sweep.moved))
+        if now - self._changed_at < self._calm_needed_s[main_waits]:
+            return False
+        self._calm_needed_s[main_waits] *= 2
+        return True
 
     def _probe(self) -> Diagnosis:
         wall, cpu = time.monotonic(), time.process_time()
@@ -115,9 +127,8 @@ class KnotFinder:
         self._credit_s -= min(self._probed_at - wall, time.process_time() - cpu)
         # A cycle may miss its proof only because its last thread had not yet settled.
         unsettled = diagnosis.confidence != "proven" and any(e.in_cycle for e in diagnosis.edges)
-        looks_left = _SECOND_LOOKS if self._changed else max(self._second_looks - 1, 0)
-        self._second_looks = looks_left if unsettled else 0
-        self._changed = False
+        self._second_looks = self._second_looks + 1 if unsettled else 0
+        self._changed_at = self._probed_at if 0 < self._second_looks <= _SECOND_LOOKS else None
         return diagnosis
 
     def _report_aside(self, knot: Diagnosis) -> None:
@@ -137,9 +148,3 @@ def _decode_wait(text: bytes) -> Syscall | None:
     """A thread mostly goes back to the very same wait."""
     raw = procfs.parse_syscall(text)
     return decode(raw, _UNREAD) if raw else None
-
-
-def _may_await_gil(thread: ThreadId) -> bool:
-    """A thread that wants the GIL wakes every few milliseconds, though it gets nowhere."""
-    wait = _read_wait(thread)
-    return wait is not None and wait.name == "futex"

@@ -25,6 +25,7 @@ Trigger = Literal["budget", "idle", "knot", "memory", "crash", "exit", "peer"]
 
 _CRASHES_EXAMINED = 8  # a test suite may crash children on purpose, by the hundred
 _CRASH_ECHO_S = 5.0  # a failure this soon after a child's crash is put down to it
+_LEAST_PROBE_S = 2.0
 _MEMORY_CHECK_S = 0.1
 _MEMORY_OVERDRAFT = 1.25
 
@@ -108,7 +109,10 @@ class Monitor:
     def _examine_knot(self, depth: Literal["probe", "full"]) -> Finding:
         if depth == "full":
             return self._examine("knot", sample_s=BRIEF_SAMPLE_S)
-        snapshot = capture(self._launch.pid, replace(self._capture, depth=depth))
+        # A probe of a huge tree must not keep a budget waiting.
+        deadline_s = min(max(self._nearest_budget()[1], _LEAST_PROBE_S), self._capture.deadline_s)
+        options = replace(self._capture, depth=depth, deadline_s=deadline_s)
+        snapshot = capture(self._launch.pid, options)
         return self._diagnose(snapshot, "knot", self._launch.elapsed_s)
 
     def _examine(self, trigger: Trigger, sample_s: float = CaptureOptions.sample_s) -> Finding:

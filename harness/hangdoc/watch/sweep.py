@@ -24,6 +24,7 @@ class Sweep:
         self.pids: set[int] = set()
         self.moved: set[ThreadId] = set()  # new threads too
         self.gone: set[ThreadId] = set()
+        self.started = 0  # how many threads are new
         self._list_processes = list_processes
         self._counters: dict[ThreadId, bytes] = {}
         self._open: dict[ThreadId, int] = {}
@@ -38,6 +39,7 @@ class Sweep:
             thread: counters for thread in self._threads() if (counters := self._read(thread))
         }
         self.moved = {thread for thread, now in self._counters.items() if before.get(thread) != now}
+        self.started = len(self.moved - before.keys())
         self.gone = before.keys() - self._counters.keys()
         for thread in self._open.keys() - self._counters.keys():
             os.close(self._open.pop(thread))

@@ -1,8 +1,11 @@
 """A tree's CPU time and memory, and their history."""
 
 import os
+import threading
 from collections.abc import Collection
+from queue import SimpleQueue
 
+from hangdoc.capture.gpu_load import GpuLoad
 from hangdoc.model import Tick
 from hangdoc.watch.keeper.family import stat_fields
 
@@ -41,6 +44,8 @@ class Timeline:
         self._step_s = _FIRST_TICK_S
         self._at_s = 0.0
         self._cpu_s = 0.0
+        self._gpu_requests: SimpleQueue[tuple[Tick, Collection[int]] | None] = SimpleQueue()
+        threading.Thread(target=self._read_gpu, name="hangdoc-gpu", daemon=True).start()
 
     def is_due(self, at_s: float) -> bool:
         return at_s - self._at_s >= self._step_s
@@ -59,9 +64,21 @@ class Timeline:
                 output_bytes=output_bytes,
             )
         )
+        if self._gpu_requests.empty():
+            self._gpu_requests.put((self.ticks[-1], pids))
         self._at_s, self._cpu_s = at_s, cpu_s
         if len(self.ticks) == _MOST_TICKS:
             self._halve()
+
+    def close(self) -> None:
+        self._gpu_requests.put(None)
+
+    def _read_gpu(self) -> None:
+        """In a thread of its own, since a wedged driver must not hold up the verdict."""
+        load = GpuLoad()
+        while request := self._gpu_requests.get():
+            tick, pids = request
+            tick.gpu_percent = load.percent(pids)
 
     def _halve(self) -> None:
         for earlier, later in zip(self.ticks[::2], self.ticks[1::2], strict=True):
