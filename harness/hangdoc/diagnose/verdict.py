@@ -1,9 +1,8 @@
 """Chooses what to report: first what can never pass, then what may, then that it is slow."""
 
-import signal
 from collections.abc import Sequence
-from contextlib import suppress
 
+from hangdoc.diagnose.crash import find_crash
 from hangdoc.diagnose.findings import (
     Finding,
     find_knot,
@@ -17,47 +16,8 @@ from hangdoc.diagnose.registry import Runtimes
 from hangdoc.diagnose.writing import write_up
 from hangdoc.model import Diagnosis, Snapshot
 from hangdoc.runtimes.scene import Actor, Scene
-from hangdoc.runtimes.wait import Cause
 
 _BURNS_TIME = [kind for kind in PASSING_KINDS if kind != "external-wait"]
-_CRASH_ADVICE = {
-    "SIGABRT": "The program gave up by itself: the end of its output should say why.",
-    "SIGFPE": "Look for an integer division by zero.",
-    "SIGILL": "The code may be built for another processor, or may have run off a function's end.",
-}
-
-
-def _crash(scene: Scene, runtimes: Runtimes) -> Finding | None:
-    for snapshot in scene.snapshots:
-        if (crash := snapshot.crash) is None:
-            continue
-        name = f"signal {crash.signal}"
-        with suppress(ValueError):
-            name = signal.Signals(crash.signal).name
-        actors = [
-            a
-            for a in scene.actors
-            if a.snapshot is snapshot and a.thread.tid == crash.tid and not a.task
-        ]
-        summary = f"The command was killed by {name}."
-        if actors:
-            top = next(
-                (f for f in actors[0].library_top if f.function and f.language == "native"), None
-            )
-            address = "" if crash.fault_address is None else f" at address {crash.fault_address:#x}"
-            inside = f", inside {top}" if top else ""
-            summary = f"{actors[0].label} got {name}{address}{actors[0].where}{inside}."
-        advice = _CRASH_ADVICE.get(
-            name,
-            "Check the pointers and handles used there; AddressSanitizer can find the first bad "
-            "access.",
-        )
-        cause = Cause("crash", summary, advice)
-        hidden = runtimes.hidden_cause()
-        if hidden and hidden.kind in ("crash", "unsupported-feature"):
-            cause, hidden.summary = hidden, f"{summary}\n{hidden.summary}"
-        return Finding(cause, actors)
-    return None
 
 
 def _search(
@@ -89,7 +49,7 @@ def _search(
 def diagnose(snapshots: Sequence[Snapshot]) -> Diagnosis:
     scene = Scene(snapshots)
     runtimes = Runtimes(scene)
-    if crash := _crash(scene, runtimes):
+    if crash := find_crash(scene, runtimes):
         return runtimes.amend(write_up(crash, scene, Graph(scene.actors, {}), holds_main=True))
     waits = {actor: wait for actor in scene.actors if (wait := runtimes.wait_of(actor))}
     graph = Graph(scene.actors, waits)

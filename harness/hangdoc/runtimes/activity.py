@@ -13,7 +13,7 @@ ORDER = Order.ACTIVITY
 
 _LEAST_SAMPLES = 3
 _SHARE_OF_A_CONTENDED_GIL = 0.04
-_FRESH = 0.8  # novelty from which a function's state counts as ever new
+_FRESH = 0.6  # novelty from which a function's state counts as ever new
 _MAX_FUNCTIONS_IN_A_LOOP = 5
 _RECENT_OUTPUT_S = 2.0
 _LINES_COMPARED = 50

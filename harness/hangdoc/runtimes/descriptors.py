@@ -20,6 +20,10 @@ _TERMINAL_ADVICE = (
     "Answer it, or run it so that it cannot ask: give it its non-interactive flag, or "
     "standard input from /dev/null."
 )
+_DAEMON_ADVICE = (
+    "A daemon keeps the pipes that it inherits open: redirect its output when it starts, or wait "
+    "for the command's exit rather than for the end of its output."
+)
 _PEER_ADVICE = "Check on the other end, and give this call a timeout."
 
 Opening = tuple[Family, OpenFile]
@@ -154,15 +158,7 @@ def _inside(
             f"The other end belongs to {others[0].label}, which has left the process tree and "
             "runs on by itself."
         )
-        advice = (
-            _PEER_ADVICE
-            if file.type == "socket"
-            else (
-                "A daemon keeps the pipes that it inherits open: redirect its output when it "
-                "starts, "
-                "or wait for the command's exit rather than for the end of its output."
-            )
-        )
+        advice = _PEER_ADVICE if file.type == "socket" else _DAEMON_ADVICE
         wait.stranger = external(actor, wait.resource, advice, why).cause
     return wait
 

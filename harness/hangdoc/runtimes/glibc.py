@@ -5,6 +5,7 @@ import re
 from hangdoc.model import Futex
 from hangdoc.runtimes.abandonment import abandoned
 from hangdoc.runtimes.bystanders import does_users_work, workers
+from hangdoc.runtimes.initializers import initializer_wait
 from hangdoc.runtimes.ownerless import guess_holder, interrupted_in_library
 from hangdoc.runtimes.scene import Actor, Scene
 from hangdoc.runtimes.wait import Cause, Holder, Order, Wait
@@ -16,7 +17,8 @@ _PRIVATE, _REALTIME = 0x80, 0x100
 _WAITERS_BIT, _THREAD_ID_BITS = 1 << 31, (1 << 30) - 1
 _MUTEX_OWNER, _MUTEX_USERS, _MUTEX_KIND = 8, 12, 16
 _ROBUST_KIND = 0x10
-_RWLOCK_WRITE_PHASE_WITH_WAITERS = 3
+_CONTENDED = 2
+_WRITE_PHASE = 3  # a rwlock that is held for writing, and has waiters
 _GUARD_BUSY_WITH_WAITERS = 0x10100
 
 _C_LIBRARY = re.compile(r"(libc|libpthread|libstdc\+\+|libc\+\+)[.-]")
@@ -30,10 +32,6 @@ _LOADER_ADVICE = (
     "The loader's lock is held while constructors, destructors and dl_iterate_phdr callbacks run. "
     "Do not wait for another thread there: move that work into a function called after dlopen."
 )
-_ONCE_ADVICE = (
-    "Do not let a one-time initializer wait for anything that needs its result: finish it before "
-    "other threads start, or move the wait out of it."
-)
 
 
 def _mutex_owner(futex: Futex) -> int | None:
@@ -42,18 +40,10 @@ def _mutex_owner(futex: Futex) -> int | None:
     if command in (_LOCK_PI, _LOCK_PI2) or (command in (_WAIT, _WAIT_BITSET) and robust):
         return words.get(0, 0) & _THREAD_ID_BITS or None
     # A malloc arena also has 1 where a mutex has its owner, but no count of users.
-    if futex.expected == 2 and words.get(0) == 2 and 0 < words.get(_MUTEX_USERS, 0) < 1 << 16:
+    if futex.expected == words.get(0) == _CONTENDED and 0 < words.get(_MUTEX_USERS, 0) < 1 << 16:
         is_kind = words.get(_MUTEX_KIND, -1) & ~0x3F3 == 0
         return words.get(_MUTEX_OWNER) or None if is_kind else None
     return None
-
-
-def _joined(actor: Actor, futex: Futex) -> Actor | None:
-    """A joiner sleeps on the thread's id, which the kernel clears when the thread ends."""
-    as_join_does = futex.operation & ~_REALTIME in (_WAIT, _WAIT_BITSET) and not futex.shared_id
-    if not as_join_does or futex.words.get(0) != futex.expected:
-        return None
-    return actor.family.thread_known_as(futex.expected)
 
 
 def _owned(actor: Actor, futex: Futex, resource: str, owner: int, scene: Scene) -> Wait:
@@ -83,53 +73,6 @@ def _owned(actor: Actor, futex: Futex, resource: str, owner: int, scene: Scene) 
         )
         wait.conceivable = [actor.family.threads]
         wait.cause = abandoned(actor, wait.resource, "likely" if actor.process.forked else "proven")
-    return wait
-
-
-def _rwlock(actor: Actor, futex: Futex, scene: Scene) -> Wait:
-    resource = futex.symbol or "a read-write lock"
-    # A waiting reader sleeps on the word before the one that a waiting writer sleeps on.
-    writer = futex.words.get(12) or futex.words.get(16)
-    if writer and futex.expected == _RWLOCK_WRITE_PHASE_WITH_WAITERS:
-        return _owned(actor, futex, resource, writer, scene)
-    wait = guess_holder(actor, resource, scene)
-    wait.advice = (
-        "A read lock cannot be upgraded, and taking it twice blocks behind a waiting writer: "
-        "release it before you take the lock again or wait for a thread that does."
-    )
-    return wait
-
-
-def _initializer(actor: Actor, futex: Futex) -> Wait:
-    """The holder of a once flag or static guard is whoever is inside the initializer."""
-    resource = (futex.symbol or "").replace(
-        "guard variable for ", "the initializer of "
-    ) or "a one-time initializer"
-    caller = actor.site.function if actor.site else None
-
-    def is_inside(other: Actor) -> bool:
-        waiting = other.thread.futex is not None and other.thread.futex.address == futex.address
-        calls = sum(frame.function == caller for frame in other.user_frames)
-        return caller is not None and calls > waiting
-
-    threads = actor.family.threads[:256]
-    mentioned = [other for other in threads if other.thread.tid in futex.mentioned_by]
-    inside = [other for other in threads if is_inside(other)]
-    holders = [other for other in inside if other in mentioned] or inside or mentioned
-    wait = Wait(
-        resource,
-        "lock",
-        [Holder(other) for other in holders],
-        any_holder=True,
-        inferred=True,
-        advice=_ONCE_ADVICE,
-    )
-    if not holders:
-        wait.signallers = [actor.family.threads]
-        if actor.process.forked:
-            wait.cause = abandoned(actor, resource)
-        elif len(threads) == 1:
-            wait.holders = [Holder(actor)]
     return wait
 
 
@@ -178,46 +121,38 @@ def _signalled(actor: Actor, futex: Futex, scene: Scene) -> Wait:
     return wait
 
 
-def explain(actor: Actor, scene: Scene) -> Wait | None:
-    futex = actor.thread.futex
-    if actor.task or futex is None or actor.is_busy:
-        return None
-    named = bool(actor.frames) and actor.snapshot.depth != "probe"
-    signalled = actor.inside(_SIGNALLED) and not actor.inside(_MUTEX)
-    untimed_wait = futex.operation & ~_PRIVATE == _WAIT
-    is_timed = actor.thread.syscall is not None and actor.thread.syscall.timed
-    if joined := _joined(actor, futex):
+def _join(actor: Actor, futex: Futex, scene: Scene) -> Wait | None:
+    """A joiner sleeps on the thread's id, which the kernel clears when the thread ends."""
+    as_join_does = futex.operation & ~_REALTIME in (_WAIT, _WAIT_BITSET) and not futex.shared_id
+    joined = actor.family.thread_known_as(futex.expected)
+    if joined and as_join_does and futex.words.get(0) == futex.expected:
         return Wait(joined.label, "join", [Holder(joined)])
-    if untimed_wait or is_timed or futex.operation & 0x7F in (_LOCK_PI, _LOCK_PI2):
-        if (
-            futex.expected == 2
-            and untimed_wait
-            and (owner := actor.family.thread(futex.pthread_owner))
-        ):
-            return Wait(futex.symbol or "a stdio stream's lock", "lock", [Holder(owner)])
-        if (untimed_wait or not signalled) and (owner_id := _mutex_owner(futex)):
-            return _owned(actor, futex, futex.symbol or "a mutex", owner_id, scene)
-    written = (
-        futex.operation & 0x7F == _WAIT_BITSET
-        and futex.expected == _RWLOCK_WRITE_PHASE_WITH_WAITERS
-    )
-    if actor.inside(_RWLOCK) or (written and not named and _looks_write_locked(futex)):
-        return _rwlock(actor, futex, scene)
-    is_once = (
-        futex.operation == _PRIVATE
-        and futex.expected & 3 == 1
-        and not signalled
-        and waits_directly(actor)
-    )
-    if untimed_wait and (
-        actor.inside(_ONCE) or futex.expected == _GUARD_BUSY_WITH_WAITERS or is_once
-    ):
-        return _initializer(actor, futex)
-    if actor.inside(_LIBC_INTERNAL):
-        return guess_holder(actor, futex.symbol or "a lock inside libc", scene, in_libc=True)
-    if actor.inside(_MUTEX):
-        return guess_holder(actor, futex.symbol or "a mutex", scene)
-    return None if _in_unread_python_wait(actor) else _signalled(actor, futex, scene)
+    return None
+
+
+def _is_plain_wait(futex: Futex) -> bool:
+    return futex.operation & ~_PRIVATE == _WAIT
+
+
+def _is_signalled(actor: Actor) -> bool:
+    """A condition wait that has been woken goes on to wait for its mutex."""
+    return bool(actor.inside(_SIGNALLED)) and not actor.inside(_MUTEX)
+
+
+def _stdio_lock(actor: Actor, futex: Futex, scene: Scene) -> Wait | None:
+    owner = actor.family.thread(futex.pthread_owner)
+    if owner and _is_plain_wait(futex) and futex.expected == _CONTENDED:
+        return Wait(futex.symbol or "a stdio stream's lock", "lock", [Holder(owner)])
+    return None
+
+
+def _mutex(actor: Actor, futex: Futex, scene: Scene) -> Wait | None:
+    is_timed = actor.thread.syscall is not None and actor.thread.syscall.timed
+    inherits = futex.operation & 0x7F in (_LOCK_PI, _LOCK_PI2)
+    as_mutex_does = _is_plain_wait(futex) or inherits or (is_timed and not _is_signalled(actor))
+    if as_mutex_does and (owner := _mutex_owner(futex)):
+        return _owned(actor, futex, futex.symbol or "a mutex", owner, scene)
+    return None
 
 
 def _looks_write_locked(futex: Futex) -> bool:
@@ -225,4 +160,53 @@ def _looks_write_locked(futex: Futex) -> bool:
     words = futex.words
     reader = words.get(-8, 0) & 3 == 3 and words.get(8) == 0 == words.get(12)
     writer = words.get(-12, 0) & 3 == 3 and words.get(4) == 0 == words.get(8)
-    return reader or writer
+    return (
+        futex.operation & 0x7F == _WAIT_BITSET
+        and futex.expected == _WRITE_PHASE
+        and (reader or writer)
+    )
+
+
+def _rwlock(actor: Actor, futex: Futex, scene: Scene) -> Wait | None:
+    if not (
+        actor.inside(_RWLOCK) or (actor.snapshot.depth == "probe" and _looks_write_locked(futex))
+    ):
+        return None
+    resource = futex.symbol or "a read-write lock"
+    # A waiting reader sleeps on the word before the one that a waiting writer sleeps on.
+    writer = futex.words.get(12) or futex.words.get(16)
+    if writer and futex.expected == _WRITE_PHASE:
+        return _owned(actor, futex, resource, writer, scene)
+    wait = guess_holder(actor, resource, scene)
+    wait.advice = (
+        "A read lock cannot be upgraded, and taking it twice blocks behind a waiting writer: "
+        "release it before you take the lock again or wait for a thread that does."
+    )
+    return wait
+
+
+def _once(actor: Actor, futex: Futex, scene: Scene) -> Wait | None:
+    # pthread_once jumps to an unnamed function, and sleeps while the flag's low bits are 1.
+    in_progress = futex.operation == _PRIVATE and futex.expected & 3 == 1
+    unnamed = in_progress and waits_directly(actor) and not _is_signalled(actor)
+    if _is_plain_wait(futex) and (
+        unnamed or actor.inside(_ONCE) or futex.expected == _GUARD_BUSY_WITH_WAITERS
+    ):
+        return initializer_wait(actor, futex)
+    return None
+
+
+def _ownerless_lock(actor: Actor, futex: Futex, scene: Scene) -> Wait | None:
+    if actor.inside(_LIBC_INTERNAL):
+        return guess_holder(actor, futex.symbol or "a lock inside libc", scene, in_libc=True)
+    return guess_holder(actor, futex.symbol or "a mutex", scene) if actor.inside(_MUTEX) else None
+
+
+def explain(actor: Actor, scene: Scene) -> Wait | None:
+    futex = actor.thread.futex
+    if actor.task or futex is None or actor.is_busy:
+        return None
+    for rule in (_join, _stdio_lock, _mutex, _rwlock, _once, _ownerless_lock):
+        if wait := rule(actor, futex, scene):
+            return wait
+    return None if _in_unread_python_wait(actor) else _signalled(actor, futex, scene)

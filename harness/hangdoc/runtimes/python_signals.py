@@ -1,6 +1,7 @@
 """Python's waits for another thread: joins, futures, queues, events and conditions."""
 
 import signal
+from dataclasses import replace
 
 from hangdoc.model.python import SHUTDOWN, Awaited, Backlog
 from hangdoc.runtimes.bystanders import is_idle_loop, is_pool_worker, known_to_reach, may_reach
@@ -100,11 +101,13 @@ def _running(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait 
         return None
     # futures.wait() and as_completed() may be content with the first of several.
     several = len(awaited.objects) > 1
+    unstarted = [future for future in awaited.objects if future not in runners]
     return Wait(
         wanted,
         "work",
         holders,
         any_holder=several,
+        signallers=may_reach(unstarted, actor.family, scene) if unstarted else (),
         inferred=several,
         drains=True,
         advice=_POOL_ADVICE,
@@ -145,15 +148,33 @@ def _relatives(family: Family, scene: Scene) -> list[Actor]:
     )
 
 
+def _behind_a_server(actor: Actor, awaited: Awaited, wait: Wait, scene: Scene) -> Wait | None:
+    """The wait, where what would end it is queued on a pool or an event loop."""
+    waits = f"{actor.label} waits for {wait.resource}{actor.where}"
+    queued = replace(wait, any_holder=True, drains=True, inferred=True)
+    on_loop = replace(queued, via="runtime", advice=LOOP_ADVICE)
+    for backlog in backlogs_reaching(awaited.objects, actor.family, awaited.server):
+        threads = servers(actor.family, scene).get(backlog.server, [])
+        holders = [Holder(thread) for thread in threads]
+        if backlog.type == "pool":
+            sentence = f"{waits}. That work is queued on the pool, and needs a free worker."
+            return replace(
+                queued, via="work", holders=holders, advice=_POOL_ADVICE, sentence=sentence
+            )
+        if all(map(is_idle_loop, threads)):  # so what the loop has queued is a timer
+            return Wait(wait.resource, "time", timeout_s=0, inferred=True)
+        sentence = f"{waits}. That work is queued on the event loop, which only its thread can run."
+        return replace(on_loop, holders=holders, sentence=sentence)
+    if loop := _blocked_loop_owing(awaited, actor, scene):
+        sentence = f"{waits}, which needs the event loop of {loop.label} to run."
+        return replace(on_loop, holders=[Holder(loop)], sentence=sentence)
+    return None
+
+
 def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
-    family = actor.family
-    wait = Wait(
-        wanted,
-        "condition",
-        idle=awaited.primitive == "idle" or is_pool_worker(actor),
-        advice=_ADVICE.get(awaited.primitive),
-    )
-    futex = actor.thread.futex
+    family, futex = actor.family, actor.thread.futex
+    idle = awaited.primitive == "idle" or is_pool_worker(actor)
+    wait = Wait(wanted, "condition", idle=idle, advice=_ADVICE.get(awaited.primitive))
     if actor.task is None and (futex is None or futex.shared_id):  # it crosses processes
         wait.signallers = [scene.everyone(family)]
         return wait
@@ -161,34 +182,9 @@ def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
     if not _SENT_BY_RELATIVES.isdisjoint(actor.process.caught_signals):
         wait.signallers = [*wait.signallers, _relatives(family, scene)]
     wait.conceivable = [family.threads]
-    for backlog in backlogs_reaching(awaited.objects, family, awaited.server):
-        threads = servers(family, scene).get(backlog.server, [])
-        if backlog.type == "loop" and all(is_idle_loop(thread) for thread in threads):
-            return Wait(
-                wanted, "time", timeout_s=0, inferred=True
-            )  # a timer of the loop's will do it
-        if not wait.idle:
-            wait.holders = [Holder(thread) for thread in threads]
-            wait.any_holder = wait.drains = wait.inferred = True
-            is_loop = backlog.type == "loop"
-            wait.via, wait.advice = ("runtime", LOOP_ADVICE) if is_loop else ("work", _POOL_ADVICE)
-            behind = (
-                "the event loop, and only its thread"
-                if is_loop
-                else "the pool, and only a free worker"
-            )
-            wait.sentence = (
-                f"{actor.label} waits for {wanted}{actor.where}. That work is queued on {behind} "
-                "can start it."
-            )
-    if not wait.holders and (loop := _blocked_loop_owing(awaited, actor, scene)):
-        wait.holders, wait.via, wait.advice = [Holder(loop)], "runtime", LOOP_ADVICE
-        wait.drains = wait.inferred = True
-        wait.sentence = (
-            f"{actor.label} waits for {wanted}{actor.where}, which needs the event loop of "
-            f"{loop.label} to run."
-        )
-    if not wait.holders and _input_may_signal(actor, awaited, scene):
+    if not idle and (queued := _behind_a_server(actor, awaited, wait, scene)):
+        return queued
+    if _input_may_signal(actor, awaited, scene):
         wait.timeout_s = 0
     return wait
 

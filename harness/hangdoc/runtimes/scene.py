@@ -100,7 +100,12 @@ class Actor:
     @property
     def where(self) -> str:
         """` in f (file:line)`, ready to follow a verb, or nothing."""
-        return f" in {self.site}" if self.site else ""
+        # A package's own thread has none of the user's frames, but its line still helps.
+        packaged = (
+            f for f in self.frames if f.language == "python" and "-packages/" in (f.file or "")
+        )
+        place = self.site or next(packaged, None)
+        return f" in {place}" if place else ""
 
     @property
     def is_busy(self) -> bool:

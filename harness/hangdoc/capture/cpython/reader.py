@@ -1,6 +1,6 @@
 """Gathers one process's Python facts into its part of the snapshot."""
 
-
+from hangdoc.capture import procfs
 from hangdoc.capture.cpython import novelty, polling
 from hangdoc.capture.cpython.frames import PyFrame
 from hangdoc.capture.cpython.holds import HoldFinder
@@ -15,6 +15,7 @@ from hangdoc.model.python import Activity, Interpreter
 
 _SLEEPS = ("nanosleep", "clock_nanosleep", "select", "pselect")
 _LONGEST_RETRY_S = 5.0
+_A_TURN_NS = 1_000_000
 
 
 def _for_merging(stack: list[PyFrame]) -> list[PythonFrame]:
@@ -31,6 +32,7 @@ class PythonReader:
             HoldFinder(python, self._syntax),
         )
         self._fingerprints: dict[int, list[novelty.Fingerprint]] = {}
+        self._ran_ns: dict[int, int] = {}
         self._stacks = {
             tid: python.frames.stack(state) for tid, state in python.thread_states.items()
         }
@@ -87,13 +89,26 @@ class PythonReader:
         elif frame.runs("/asyncio/base_events.py", "run_forever"):
             activity.serves = frame.resolve("self")
 
+    def _has_run(self, tid: int) -> bool:
+        """On a busy machine, variables may stand still only because the thread had no core."""
+        schedule = procfs.schedule(self._process.pid, tid)
+        if (
+            schedule
+            and schedule.slices
+            and schedule.running_ns - self._ran_ns.get(tid, 0) < _A_TURN_NS
+        ):
+            return False
+        self._ran_ns[tid] = schedule.running_ns if schedule else 0
+        return True
+
     def sample(self, tids: list[int]) -> dict[int, list[PythonFrame]]:
         self._heap.forget()
         samples = {}
         for tid in tids:
             if state := self._python.thread_states.get(tid):
                 stack = self._python.frames.stack(state)
-                self._fingerprints.setdefault(tid, []).append(novelty.fingerprint(stack))
+                if self._has_run(tid):
+                    self._fingerprints.setdefault(tid, []).append(novelty.fingerprint(stack))
                 samples[tid] = _for_merging(stack)
         return samples
 
