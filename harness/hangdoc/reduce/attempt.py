@@ -105,7 +105,10 @@ class _Running:
 
 
 def attempt(
-    argv: Sequence[str], folder: Path, budget: Budget, is_cancelled: Callable[[], bool]
+    argv: Sequence[str],
+    folder: Path,
+    budget: Budget,
+    is_cancelled: Callable[[], bool] = lambda: False,
 ) -> Attempt:
     """Nothing that it started is left running. Its temporary files stay in `folder`."""
     log = folder / ".hangdoc-output"

@@ -60,7 +60,7 @@ def with_own_headers(bench: Bench, command: Command, text: bytes, budget: Budget
     words = [*words[: at + 1], *flags, "-E", *keep_includes, "-o", _OUTPUT]
     with bench.workspace(text) as workspace:
         argv = replace(command, words=words).for_scratch(workspace.candidate)
-        result = attempt(argv, workspace.folder, budget, bench.stopping.is_set)
+        result = attempt(argv, workspace.folder, budget)
         output = workspace.folder / _OUTPUT
         if result.end != "finished" or not output.is_file():
             return None

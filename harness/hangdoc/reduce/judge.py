@@ -3,7 +3,6 @@
 import hashlib
 import os
 import queue
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +17,6 @@ class Bench:
     """Compiles candidates, at most `jobs` at a time, from any thread."""
 
     def __init__(self, scratch: Path, original: Path, jobs: int) -> None:
-        self.stopping = threading.Event()  # cancels every compile
         self.jobs, self.compiles = jobs, 0
         self._free: queue.SimpleQueue[Workspace] = queue.SimpleQueue()
         for number in range(jobs):
@@ -42,12 +40,8 @@ class Bench:
     ) -> Attempt:
         with self.workspace(text) as workspace:
             self.compiles += 1
-            return attempt(
-                command.for_scratch(workspace.candidate),
-                workspace.folder,
-                budget,
-                lambda: self.stopping.is_set() or is_unwanted(),
-            )
+            argv = command.for_scratch(workspace.candidate)
+            return attempt(argv, workspace.folder, budget, is_unwanted)
 
 
 class Judge:

@@ -38,7 +38,7 @@ class Reducer(NamedTuple):
     def command(self, test: Path, file: Path, jobs: int, braced: bool) -> list[str]:
         """To be run in the folder of `file`. `braced` is for languages that look like C."""
         if self.name == "cvise":
-            passes = file.parent.with_name("passes.json")
+            passes = file.with_name("passes.json")
             passes.write_text(json.dumps(_BRACED_PASSES if braced else _OTHER_PASSES))
             options = f"--n {jobs} --timeout {_NO_TIMEOUT_S} --tidy --skip-key-off --shaddap"
             return [

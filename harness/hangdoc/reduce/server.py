@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from hangdoc.reduce import ask
@@ -16,25 +17,38 @@ from hangdoc.reduce import ask
 Predicate = Callable[[bytes, Callable[[], bool]], bool]
 
 
+@dataclass
+class Service:
+    test: Path  # a program that tests the file of the agreed name in the folder where it is run
+    was_asked: bool = False
+    failure: Exception | None = None  # of the predicate; it is raised when serving ends
+
+
 @contextmanager
-def serving(folder: Path, name: str, predicate: Predicate) -> Iterator[Path]:
-    """Yields a program that tests the file `name` of the folder that it is run in."""
+def serving(folder: Path, name: str, predicate: Predicate) -> Iterator[Service]:
+    service = Service(folder / "still-hangs")
 
     class Question(socketserver.StreamRequestHandler):
         def handle(self) -> None:
+            service.was_asked = True
+            try:
+                with suppress(ConnectionError):
+                    self._answer()
+            except Exception as error:
+                service.failure = error
+
+        def _answer(self) -> None:
             size = int.from_bytes(self.rfile.read(8), "little")
             text = self.rfile.read(size)
             if size and len(text) == size and predicate(text, self._has_hung_up):
-                with suppress(ConnectionError):
-                    self.wfile.write(ask.YES)
+                self.wfile.write(ask.YES)
 
         def _has_hung_up(self) -> bool:
             return bool(select.select([self.connection], [], [], 0)[0])
 
-    test = folder / "still-hangs"
     words = [sys.executable, "-I", "-S", ask.__file__, str(folder), name]
-    test.write_bytes(os.fsencode(f"#!/bin/sh\nexec {shlex.join(words)}\n"))
-    test.chmod(0o700)
+    service.test.write_bytes(os.fsencode(f"#!/bin/sh\nexec {shlex.join(words)}\n"))
+    service.test.chmod(0o700)
     handle = os.open(folder, os.O_PATH)
     try:
         short_path = f"/proc/self/fd/{handle}/{ask.SOCKET_NAME}"
@@ -44,6 +58,8 @@ def serving(folder: Path, name: str, predicate: Predicate) -> Iterator[Path]:
     with server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            yield test
+            yield service
         finally:
             server.shutdown()
+    if service.failure:
+        raise service.failure

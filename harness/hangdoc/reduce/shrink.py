@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import threading
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from hangdoc.errors import HangdocError
@@ -13,13 +15,14 @@ from hangdoc.reduce.head_start import try_large_cuts
 from hangdoc.reduce.judge import Judge
 from hangdoc.reduce.reducers import Reducer
 from hangdoc.reduce.server import serving
-from hangdoc.reduce.text import laid_out, line_count, looks_whole, weight
+from hangdoc.reduce.text import laid_out, looks_whole, weight
 from hangdoc.report.safe import last_lines
 from hangdoc.watch.keeper.family import Family, send_signal
 
-# Every candidate that hangs costs a whole budget. Once the input fits on a screen, it is not worth
-# going on when that many of them have together gained less than this.
-_SMALL_BYTES, _RECENT_HANGS, _LEAST_GAIN_BYTES = 1500, 20, 60
+# A reducer can go on respelling a small input for hours. Once the input fits on a screen, it is
+# stopped when so much effort has gained so little. A candidate that does not hang costs 1.
+_SMALL_BYTES, _RECENT_EFFORT, _LEAST_GAIN_BYTES = 1500, 240, 60
+_EFFORT_OF_A_HANG = 12
 
 
 class Steps:
@@ -28,38 +31,37 @@ class Steps:
     def __init__(self, first: bytes, on_step: Callable[[bytes], None]) -> None:
         self.texts = [first]
         self._on_step = on_step
-        self._weights: list[int] = []  # of the best, after each candidate that hung
+        self._weight = weight(first)
+        self._recent_weights = deque[int](maxlen=_RECENT_EFFORT)
         self._seen: set[int] = set()
         self._lock = threading.Lock()
 
-    def offer(self, text: bytes) -> None:
+    def record(self, text: bytes, hangs: bool) -> None:
         with self._lock:
-            if hash(text) in self._seen:
-                return
-            self._seen.add(hash(text))
-            best = self.texts[-1]
-            if (weight(text), line_count(text)) < (weight(best), line_count(best)):
+            if hangs and weight(text) < self._weight:
                 self.texts.append(text)
+                self._weight = weight(text)
                 self._on_step(text)
-            self._weights.append(weight(self.texts[-1]))
+            if hash(text) not in self._seen:
+                self._seen.add(hash(text))
+                self._recent_weights += [self._weight] * (_EFFORT_OF_A_HANG if hangs else 1)
 
     @property
     def only_nibbles(self) -> bool:
-        recent = self._weights[-_RECENT_HANGS:]
         return (
-            len(recent) == _RECENT_HANGS
-            and recent[-1] < _SMALL_BYTES
-            and recent[0] - recent[-1] < _LEAST_GAIN_BYTES
+            len(self._recent_weights) == _RECENT_EFFORT
+            and self._weight < _SMALL_BYTES
+            and self._recent_weights[0] - self._weight < _LEAST_GAIN_BYTES
         )
 
 
-def _run(argv: list[str], folder: Path, should_stop: Callable[[], bool]) -> None:
-    log = folder.with_name("reducer.log")
+def _run(argv: list[str], log: Path, should_stop: Callable[[], bool]) -> int:
+    """Its exit status; 0 if it was stopped."""
     with log.open("wb") as output:
         process = subprocess.Popen(
             argv,
-            cwd=folder,
-            env=os.environ | {"TMPDIR": str(folder.parent)},
+            cwd=log.parent,
+            env=os.environ | {"TMPDIR": str(log.parent)},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -67,14 +69,9 @@ def _run(argv: list[str], folder: Path, should_stop: Callable[[], bool]) -> None
         )
     try:
         while not should_stop():
-            try:
-                status = process.wait(0.2)
-            except subprocess.TimeoutExpired:
-                continue
-            if status:
-                said = "\n".join(last_lines(log.read_text(errors="replace"), 8))
-                raise HangdocError(f"{Path(argv[0]).name} failed with status {status}", said)
-            return
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(0.2)
+        return 0
     finally:
         if process.poll() is None:
             send_signal([-process.pid, *Family(process.pid).members()], signal.SIGKILL)
@@ -89,15 +86,19 @@ def shrink(reducer: Reducer, judge: Judge, command: Command, steps: Steps, scrat
         if braced and not looks_whole(text):
             return False
         text = laid_out(text) if braced else text
-        if hangs := judge.hangs(command, text, is_unwanted):
-            steps.offer(text)
+        hangs = judge.hangs(command, text, is_unwanted)
+        steps.record(text, hangs)
         return hangs
 
     if braced:
         try_large_cuts(laid_out(first), still_hangs)
-    file = scratch / "reducer" / "input" / f"input{''.join(command.file.suffixes[-1:])}"
-    file.parent.mkdir(parents=True)
+    file = scratch / "reducer" / f"input{command.file.suffix}"
+    log = file.with_name("log")
+    file.parent.mkdir()
     file.write_bytes(laid_out(steps.texts[-1]) if braced else first)
-    with serving(scratch, file.name, still_hangs) as test:
-        argv = reducer.command(test, file, judge.bench.jobs, braced)
-        _run(argv, file.parent, lambda: steps.only_nibbles)
+    with serving(scratch, file.name, still_hangs) as service:
+        argv = reducer.command(service.test, file, judge.bench.jobs, braced)
+        status = _run(argv, log, lambda: steps.only_nibbles or service.failure is not None)
+    if status or not service.was_asked:
+        said = "\n".join(last_lines(log.read_text(errors="replace"), 8))
+        raise HangdocError(f"{reducer.name} gave up, with status {status}", said)

@@ -1,10 +1,11 @@
 """Measures a candidate's text, and tidies that of languages that look like C."""
 
 import re
+from codecs import BOM_UTF8
 
 _COMMENT = rb"//[^\n]*|/\*.*?\*/"
 _LITERAL = rb""""(?:\\.|[^"\\\n])*"|'(?:\\.[^'\n]{0,8}|[^'\\\n])'"""
-_DIRECTIVE = rb"^[ \t]*#(?!!?\[)(?:\\\n|[^\n])*"  # but not one of Rust's attributes
+_DIRECTIVE = rb"^[ \t]*#(?!!?\[)(?:\\\r?\n|[^\n])*"  # but not one of Rust's attributes
 _FLAGS = re.DOTALL | re.MULTILINE
 _NOT_CODE = re.compile(b"|".join((_COMMENT, _LITERAL, _DIRECTIVE)), _FLAGS)
 _TOKEN = re.compile(
@@ -20,7 +21,7 @@ def looks_whole(text: bytes) -> bool:
     A compiler that hangs never reads on to the errors further down, so its silence alone would let
     a reducer cut the input off in mid-sentence.
     """
-    code = _NOT_CODE.sub(b" ", text)
+    code = _NOT_CODE.sub(b" ", text.removeprefix(BOM_UTF8))
     expected = []
     for bracket in re.sub(rb"[^()\[\]{}]+", b"", code):
         if bracket in _CLOSERS:
@@ -84,7 +85,7 @@ def laid_out(text: bytes) -> bytes:
     here, and so are compiled once.
     """
     page = _Page()
-    for directive, space, token in _TOKEN.findall(text):
+    for directive, space, token in _TOKEN.findall(text.removeprefix(BOM_UTF8)):
         if directive:
             page.end_line()
             page.lines.append(directive.strip())

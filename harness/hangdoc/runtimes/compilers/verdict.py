@@ -120,7 +120,7 @@ def _summary(compile_: Compile, culprits: list[Frame]) -> str:
     name, phase, invocation = compile_.tool.name, compile_.phase, compile_.invocation
     doing = f", in {phase.name}" if phase.marks else ""
     if invocation is None:
-        called = f" {compile_.actor.label} called it in {culprits[0]}." if culprits else ""
+        called = f" It was called in {culprits[0]}." if culprits else ""
         return f"{name} is still compiling{doing}.{called}"
     at = f" It is at {culprits[0]}." if culprits and culprits[0].line else ""
     source = f" on {invocation.source}" if invocation.source else ""

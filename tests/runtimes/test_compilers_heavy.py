@@ -1,0 +1,95 @@
+"""The compilers and JITs that `make test-runtimes` installs."""
+
+import os
+import sys
+
+import pytest
+from builds import HUGE_FUNCTION, TYPE_TREE, caught, write
+from hangdoc.catalog.backend import probe
+from hangdoc.diagnose import diagnose
+
+pytestmark = pytest.mark.runtimes
+
+NINJA = "rule cxx\n  command = clang++ -c $in -o $out\nbuild tree.o: cxx tree.cpp\n"
+CRATE = {
+    "Cargo.toml": '[package]\nname = "demo"\nversion = "0.1.0"\nedition = "2021"\n',
+    "src/main.rs": """
+        macro_rules! twice {
+            () => {};
+            (x $($rest:tt)*) => { twice!($($rest)*); twice!($($rest)*); };
+        }
+        twice!(x x x x x x x x x x x x x x x x x x x x x x x x x x x x x x);
+        fn main() {}
+    """,
+}
+TRITON = """
+import triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+
+@triton.jit
+def kernel(data):
+    x = tl.load(data)
+    for i in tl.static_range(1_000_000):
+        x = x * x + i
+    tl.store(data, x)
+
+def build():
+    source = triton.compiler.ASTSource(kernel, {"data": "*fp32"})
+    print("compiling", flush=True)
+    triton.compile(source, target=GPUTarget("cuda", 80, 32))
+
+build()
+"""
+JULIA = """
+@generated unrolled(x) = Expr(:block, (:(x = x > $i ? sin(x) : x / $i) for i in 1:4000)...)
+function build()
+    println("compiling"); flush(stdout)
+    Base.invokelatest(unrolled, 1.0)
+end
+build()
+"""
+
+
+@pytest.mark.parametrize(
+    ("argv", "files", "program", "source", "phase"),
+    [
+        (["ninja"], {"build.ninja": NINJA}, "clang", "tree.cpp", "template instantiation"),
+        (["clang", "-O2", "-c", "huge.c"], {}, "clang", "huge.c", "LLVM optimisation"),
+        (["cargo", "build", "--offline"], CRATE, "rustc", "src/main.rs", "macro expansion"),
+    ],
+)
+def test_programs(argv, files, program, source, phase, tmp_path):
+    write(tmp_path, files | {"tree.cpp": TYPE_TREE, "huge.c": HUGE_FUNCTION})
+    diagnosis = diagnose([caught(argv, tmp_path, program, 2)])
+    assert diagnosis.kind == "compiler-hang"
+    assert (diagnosis.details["compiler"], diagnosis.details["source"]) == (program, source)
+    assert diagnosis.details["phase"].startswith(phase)
+
+
+@pytest.mark.parametrize(("mode", "program"), [("-c", "cudafe++"), ("-cubin", "cicc")])
+def test_nvcc_s_phase_is_its_busy_child_and_the_source_is_the_user_s(mode, program, tmp_path):
+    write(tmp_path, {"tree.cu": TYPE_TREE})
+    argv = [*probe("nvcc").placeholders["nvcc"], mode, "tree.cu"]
+    diagnosis = diagnose([caught(argv, tmp_path, program, 1)])
+    assert diagnosis.kind == "compiler-hang"
+    assert (diagnosis.details["compiler"], diagnosis.details["source"]) == (program, "tree.cu")
+    assert diagnosis.details["command"].endswith(f"nvcc {mode} tree.cu")
+
+
+@pytest.mark.parametrize(
+    ("program", "script", "compiler"),
+    [
+        (sys.executable, TRITON, "Triton"),
+        ("julia1.10", JULIA, "Julia's JIT"),
+        ("julia1.12", JULIA, "Julia's JIT"),
+    ],
+    ids=["triton", "julia1.10", "julia1.12"],
+)
+def test_a_jit_s_culprit_is_the_calling_line(program, script, compiler, tmp_path):
+    name = "app.jl" if script is JULIA else "app.py"
+    write(tmp_path, {name: script})
+    snapshot = caught([program, name], tmp_path, os.path.basename(program), 3, after_output=True)
+    diagnosis = diagnose([snapshot])
+    assert (diagnosis.kind, diagnosis.details["compiler"]) == ("compiler-hang", compiler)
+    assert diagnosis.details["phase"].endswith("(front end)")
+    assert diagnosis.culprits[0].function == "build"
