@@ -11,7 +11,7 @@ from hangdoc.catalog.backend import Backend, Missing, pip_install
 def find() -> Backend:
     in_wheels = sorted(Path(sysconfig.get_path("purelib")).glob("nvidia/cu*/bin"))
     # Both from one folder: ptxas refuses the PTX of a newer nvcc.
-    for folder in (*os.get_exec_path(), *in_wheels):
+    for folder in (*os.get_exec_path(), *map(str, in_wheels)):
         nvcc, ptxas = (shutil.which(name, path=folder) for name in ("nvcc", "ptxas"))
         if nvcc and ptxas:
             return Backend(nvcc, {"nvcc": [nvcc], "ptxas": [ptxas]})

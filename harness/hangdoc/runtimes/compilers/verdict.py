@@ -21,6 +21,7 @@ _TEMPORARY_NAME = re.compile(r"^(tmp\w{6}|cc\w{6}\.)|[a-z\d]{24}")
 _MORE_TIME = (
     "Give it a longer budget, or use --idle, which a build that keeps printing never spends."
 )
+_START_UNKNOWN = "When this call to the compiler began is not known."
 _CANNOT_TELL = "From outside, a slow compile that would end cannot be told from an endless one."
 
 
@@ -145,7 +146,7 @@ def compile_cause(compile_: Compile) -> Cause:
         culprits=culprits,
         identity=_identity(compile_, culprits),
         details=_details(compile_),
-        notes=[_CANNOT_TELL],
+        notes=[_CANNOT_TELL] if compile_.invocation else [_CANNOT_TELL, _START_UNKNOWN],
     )
 
 
