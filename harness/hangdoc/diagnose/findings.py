@@ -39,6 +39,9 @@ def _cycle_through_a_signal(graph: Graph, waiter: Actor, knotted: set[Actor]) ->
     """The waiter holds something that whoever would signal it needs first."""
     wait = graph.waits[waiter]
     signallers = [a for group in wait.signallers for a in group if a is not waiter and a in knotted]
+    # Native code is most likely signalled from its own library.
+    module = waiter.site.module if waiter.site else None
+    signallers.sort(key=lambda a: not any(frame.module == module for frame in a.user_frames))
     blocking = (*_HOLDS_SOMETHING, "ipc") if wait.polls else _HOLDS_SOMETHING
     parents = graph.reachable(signallers, by_signal=False, within=knotted - {waiter})
     for last in parents:

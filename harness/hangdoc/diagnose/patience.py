@@ -3,6 +3,7 @@
 import re
 import signal
 
+from hangdoc.runtimes.retries import retries_endlessly
 from hangdoc.runtimes.scene import Actor
 from hangdoc.runtimes.wait import FAR_S, Wait
 
@@ -48,7 +49,7 @@ def ends_by_itself(actor: Actor, wait: Wait) -> bool:
     if _timer_can_interrupt(actor, wait) and _set_an_alarm(actor) and not in_a_handler:
         return True
     if is_timed(actor, wait):
-        retried = wait.timeout_s is None and actor.activity and actor.activity.endless_retry
+        retried = wait.timeout_s is None and retries_endlessly(actor)
         return not retried and (time_left_s(actor, wait) or 0) < FAR_S
     # The wait that it was caught in is over, unless it was woken for nothing and went back.
     has_a_timer = not _TIMER_SIGNALS.isdisjoint(actor.process.caught_signals)

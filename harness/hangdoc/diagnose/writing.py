@@ -19,6 +19,7 @@ from hangdoc.runtimes.wait import Holder
 MAX_CULPRITS = 8
 _MAX_EDGES = 200
 _MAX_SENTENCES = 8
+_SO_DO = (" So does one more.", " So do {} more.")
 
 Link = tuple[Actor, Holder | None]
 
@@ -66,7 +67,8 @@ def _told_once(graph: Graph, links: list[Link], fold: bool) -> list[str]:
         key = (link[0].site, graph.waits[link[0]].resource) if fold else link[0]
         groups.setdefault(key, []).append(link)
     told = [
-        sentence(actor, graph.waits[actor], holder) + (f" So do {len(rest)} more." if rest else "")
+        sentence(actor, graph.waits[actor], holder)
+        + (_SO_DO[len(rest) > 1].format(len(rest)) if rest else "")
         for (actor, holder), *rest in list(groups.values())[:_MAX_SENTENCES]
     ]
     left_out = len(groups) - _MAX_SENTENCES
@@ -80,6 +82,9 @@ def _culprits(finding: Finding, core: list[Link], also: list[Frame]) -> list[Fra
     first += [holder.site for _, holder in core if holder and holder.site]
     stacks = [a.user_frames for a in [*finding.core[:_MAX_EDGES], *reversed(finding.lead)]]
     callers = [frame for level in zip_longest(*stacks) for frame in level if frame]
+    # Beside real files, code from a string is a launcher's bootstrap, as under pytest-xdist.
+    if any(frame.file != "<string>" for frame in first):
+        callers = [frame for frame in callers if frame.file != "<string>"]
     named = (f for f in [*first, *also, *callers] if is_user_code(f) and (f.function or f.file))
     return list({(f.function, f.file, f.line): f for f in named}.values())[:MAX_CULPRITS]
 

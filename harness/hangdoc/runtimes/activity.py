@@ -6,7 +6,8 @@ from collections import Counter
 from hangdoc.model import Confidence, Frame
 from hangdoc.origin import user_frames
 from hangdoc.runtimes.descriptors import is_sleep
-from hangdoc.runtimes.scene import Actor, Scene, source_line
+from hangdoc.runtimes.retries import retries_endlessly
+from hangdoc.runtimes.scene import Actor, Scene
 from hangdoc.runtimes.wait import Cause, Order, Wait
 
 ORDER = Order.ACTIVITY
@@ -18,8 +19,6 @@ _MAX_FUNCTIONS_IN_A_LOOP = 5
 _RECENT_OUTPUT_S = 2.0
 _LINES_COMPARED = 50
 _REGEX_ENGINE = re.compile(r"sre_|_sre|pcre|regex|^re\b")
-_BARE_WHILE = re.compile(r"^\s*while\b(?!\s*\(?\s*(true|1)\b)(?!.*(time|now|clock|\+\+|--)).*")
-_BARE_SLEEP = re.compile(r"[\s{)][\w:]*sleep\w*\(.*\);\s*\}?\s*$")
 
 
 def _stacks(actor: Actor) -> list[list[Frame]]:
@@ -109,20 +108,6 @@ def _inside_one_library_call(actor: Actor) -> bool:
     return all("-packages/" in (top.module or "") for top in tops)
 
 
-def _polls_natively(actor: Actor) -> bool:
-    """`while (!flag) sleep();` with nothing else in the loop."""
-    site = actor.site
-    if (
-        site is None
-        or site.language != "native"
-        or not _BARE_SLEEP.search(source_line(actor, site))
-    ):
-        return False
-    here, above, below = (source_line(actor, site, offset) for offset in (0, -1, 1))
-    alone = "{" not in above or below.strip() == "}"
-    return bool(_BARE_WHILE.match(here) or (_BARE_WHILE.match(above) and alone))
-
-
 def _poll(actor: Actor, scene: Scene) -> Wait:
     wait = Wait(
         "a condition that it polls",
@@ -156,5 +141,4 @@ def explain(actor: Actor, scene: Scene) -> Wait | None:
         return _spin(actor)
     if not (thread.syscall and is_sleep(thread.syscall)) or actor.awaits:
         return None
-    retries = actor.activity.endless_retry if actor.activity else False
-    return _poll(actor, scene) if retries or _polls_natively(actor) else None
+    return _poll(actor, scene) if retries_endlessly(actor) else None

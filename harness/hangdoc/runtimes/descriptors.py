@@ -121,7 +121,10 @@ def _outside(
 
 def _sleeps_for_long(family: Family) -> bool:
     calls = (actor.thread.syscall for actor in family.threads)
-    return all(call and is_sleep(call) and (call.timeout_s or 0) >= FAR_S for call in calls)
+    return all(
+        call and (call.name == "pause" or (is_sleep(call) and (call.timeout_s or 0) >= FAR_S))
+        for call in calls
+    )
 
 
 def _inside(

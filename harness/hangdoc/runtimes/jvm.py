@@ -71,7 +71,11 @@ def _class_initialization(actor: Actor, java: JavaThread, workers: list[Actor]) 
         "move that work into a method or a holder class."
     )
     return Wait(
-        f"the initialization of {java.object_class}", "lock", holders, inferred=True, advice=advice
+        f"the initialization of {java.object_class}",
+        "runtime",
+        holders,
+        inferred=True,
+        advice=advice,
     )
 
 

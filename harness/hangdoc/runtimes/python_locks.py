@@ -1,6 +1,8 @@
 """Python's locks: threading's, multiprocessing's, asyncio's and the import system's."""
 
+from hangdoc.model import Frame
 from hangdoc.model.python import QUEUE_READ_LOCK, Awaited, Hold
+from hangdoc.origin import is_user_code, user_frames
 from hangdoc.runtimes.abandonment import abandoned
 from hangdoc.runtimes.bystanders import is_pool_worker, known_to_reach, may_reach, unknown_reach
 from hangdoc.runtimes.scene import Actor, Family, Scene
@@ -29,8 +31,21 @@ def _name(awaited: Awaited, claims: list[Claim]) -> str:
     return next((name for name in names if name), f"a {awaited.type}")
 
 
+def _users_line(actor: Actor, hold: Hold) -> Frame:
+    """Where a library took the lock: the user's line that called it."""
+    names = [(frame.function, frame.file) for frame in actor.frames]
+    if is_user_code(hold.site) or (hold.site.function, hold.site.file) not in names:
+        return hold.site
+    callers = user_frames(actor.frames[names.index((hold.site.function, hold.site.file)) :])
+    return callers[0] if callers else hold.site
+
+
 def _holders(claims: list[Claim]) -> list[Holder]:
-    return list({actor: Holder(actor, hold.site) for actor, hold in reversed(claims)}.values())
+    return list(
+        {
+            actor: Holder(actor, _users_line(actor, hold)) for actor, hold in reversed(claims)
+        }.values()
+    )
 
 
 def _by_generator(actor: Actor, awaited: Awaited, scene: Scene) -> Wait | None:
@@ -104,8 +119,7 @@ def _owned_lock(actor: Actor, awaited: Awaited, scene: Scene) -> Wait | None:
     claims = [c for a in awaited.objects for c in _claims(actor.family, scene).get(a, ())]
     name = _name(awaited, claims)
     if owner := actor.family.thread(awaited.owner):
-        site = next((hold.site for claimant, hold in reversed(claims) if claimant is owner), None)
-        return Wait(name, "lock", [Holder(owner, site)])
+        return Wait(name, "lock", _holders([c for c in claims if c[0] is owner]) or [Holder(owner)])
     if awaited.owner_gone:
         return Wait(name, "lock", cause=abandoned(actor, name))
     return None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hangdoc.model.python import SHUTDOWN, Awaited, Backlog
 from hangdoc.runtimes.bystanders import is_idle_loop, is_pool_worker, known_to_reach, may_reach
 from hangdoc.runtimes.descriptors import loop_input
-from hangdoc.runtimes.scene import Actor, Family, Scene
+from hangdoc.runtimes.scene import Actor, Family, Scene, source_line
 from hangdoc.runtimes.wait import Holder, Order, Wait
 
 ORDER = Order.LANGUAGE + 1
@@ -171,6 +171,16 @@ def _behind_a_server(actor: Actor, awaited: Awaited, wait: Wait, scene: Scene) -
     return None
 
 
+def _is_consuming(actor: Actor) -> bool:
+    """Whether one of its callers is about to call task_done() once it returns."""
+    return any(
+        "task_done(" in source_line(actor, frame, down)
+        for frame in actor.user_frames[1:]
+        for down in (1, 2, 3)
+        if frame.function != "<module>"
+    )
+
+
 def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
     family, futex = actor.family, actor.thread.futex
     idle = awaited.primitive == "idle" or is_pool_worker(actor)
@@ -182,6 +192,17 @@ def _signal(actor: Actor, awaited: Awaited, wanted: str, scene: Scene) -> Wait:
     if not _SENT_BY_RELATIVES.isdisjoint(actor.process.caught_signals):
         wait.signallers = [*wait.signallers, _relatives(family, scene)]
     wait.conceivable = [family.threads]
+    if awaited.primitive == "queue-join" and _is_consuming(actor):
+        advice = "A consumer cannot join its own queue: its current item is not done yet."
+        return replace(
+            wait,
+            via="work",
+            holders=[Holder(actor)],
+            signallers=(),
+            drains=True,
+            inferred=True,
+            advice=advice,
+        )
     if not idle and (queued := _behind_a_server(actor, awaited, wait, scene)):
         return queued
     if _input_may_signal(actor, awaited, scene):

@@ -79,9 +79,9 @@ class Actor:
 
     @cached_property
     def frames(self) -> list[Frame]:
-        """Innermost first, without those that a multiprocessing fork copied from the parent."""
+        """Innermost first, without those that multiprocessing copied or ran to start a child."""
         frames = self.task.frames if self.task else self.thread.frames
-        for index, frame in enumerate(frames if self.process.forked else ()):
+        for index, frame in enumerate(frames if self.activity else ()):
             starts_child = (frame.function or "").endswith("_bootstrap")
             if starts_child and (frame.file or "").endswith("/multiprocessing/process.py"):
                 return frames[: index + 1]
