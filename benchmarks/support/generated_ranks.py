@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hangdoc.model import FORMAT, Result, Run
-from hangdoc.model.ranks import EXTRA, Ranks
+from hangdoc.model.ranks import EXTRA, ranks_in
 from hangdoc.store.documents import encode
 from msgspec.structs import replace
 
@@ -16,8 +16,7 @@ def runs_of_job(recorded: Result, size: int, odd: dict[int, int], rest: int) -> 
     for number in range(size):
         model = recorded.snapshots[odd.get(number, rest)]
         snapshot = replace(model, host=f"node{number // RANKS_A_HOST}", extras=dict(model.extras))
-        facts = model.extra(EXTRA, Ranks)
-        assert facts
+        facts = ranks_in(model)
         ranks = [replace(r, rank=number, size=size, local_size=RANKS_A_HOST) for r in facts.ranks]
         snapshot.set_extra(EXTRA, replace(facts, ranks=ranks))
         yield Run(FORMAT, [replace(recorded, snapshots=[snapshot], expected=None)], "exec")

@@ -7,11 +7,12 @@ from collections import Counter
 
 from hangdoc.model import Frame, Snapshot
 from hangdoc.model.ranks import Rank
+from hangdoc.runtimes.bystanders import does_users_work
 from hangdoc.runtimes.rank_jobs import operations_of
 from hangdoc.runtimes.scene import Family, Scene
-from hangdoc.runtimes.torch_distributed import gloo_work
+from hangdoc.runtimes.torch_distributed import gloo_work, is_helper
 
-KEPT_WHOLE = 16  # of the ranks that look alike
+KEPT_WHOLE = 4  # of the ranks that look alike
 
 
 class Condenser:
@@ -51,13 +52,10 @@ class Condenser:
         if self._looks[look] <= KEPT_WHOLE:
             return False
         process = family.process
-        process.threads = [
-            actor.thread
-            for actor in family.threads
-            if actor in operations or actor.user_frames or actor is family.main or gloo_work(actor)
-        ]
+        own = [a for a in family.threads if not is_helper(a) and does_users_work(a)]
+        process.threads = [a.thread for a in family.threads if a in own or gloo_work(a)]
         for actor in operations:
             actor.thread.samples = []
-        if len(process.threads) == len(operations) + sum(map(bool, map(gloo_work, family.threads))):
+        if len(own) == len(operations):  # no other rule will be asked about this process
             process.modules, process.files = [], []
         return True

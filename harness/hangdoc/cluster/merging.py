@@ -1,17 +1,23 @@
 """Joins the snapshots of many runs into one result."""
 
+import os
+import signal
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 
 from hangdoc.cluster.condense import Condenser
 from hangdoc.diagnose import diagnose
 from hangdoc.errors import HangdocError
 from hangdoc.model import Diagnosis, Outcome, Problem, Result, Run, Snapshot
-from hangdoc.model.ranks import EXTRA, Rank, Ranks
+from hangdoc.model.ranks import Rank, ranks_in
 from hangdoc.store import load_run, runs_in
 from hangdoc.store.runs import RUN_FILE
 
 _NAMED_IN_A_NOTE = 3
+_BATCH, _MOST_READERS = 500, 8
 
 
 @dataclass
@@ -26,6 +32,9 @@ class _Part:
         return {(rank.job, rank.size) for rank in self.ranks}
 
 
+_Batch = tuple[list[_Part], list[Problem]]
+
+
 class Merger:
     """A source that cannot be read is named in `problems`, and the rest still count."""
 
@@ -36,11 +45,11 @@ class Merger:
 
     def add_paths(self, paths: list[Path]) -> None:
         """Each is a run, or a folder of runs."""
-        for path in dict.fromkeys(run for given in paths for run in _runs_at(given)):
-            try:
-                self.add(load_run(path), str(path))
-            except HangdocError as error:
-                self.problems.append(Problem("run", error.cause))
+        runs = list(dict.fromkeys(str(run) for path in paths for run in _runs_at(path)))
+        batches = [runs[start : start + _BATCH] for start in range(0, len(runs), _BATCH)]
+        for parts, problems in _in_parallel(batches):
+            self._parts += parts
+            self.problems += problems
 
     def add(self, run: Run, source: str) -> None:
         results = [result for result in run.results if result.snapshots]
@@ -51,7 +60,7 @@ class Merger:
             snapshots, result.snapshots, result.diagnosis = result.snapshots, [], None
             result.output_tail = ""
             for snapshot in snapshots:
-                facts = snapshot.extra(EXTRA, Ranks) or Ranks([])
+                facts = ranks_in(snapshot)
                 self._condenser.condense(snapshot, facts.ranks)
                 self._parts.append(_Part(result, snapshot, facts.ranks, facts.taken_at))
 
@@ -100,6 +109,30 @@ class Merger:
             cause = f"{left_out:,} of the snapshots are repeats, or belong to another job"
             self.problems.append(Problem("job", cause, next_step="The latest job was merged."))
         return sorted(latest.values(), key=lambda p: min((r.rank for r in p.ranks), default=0))
+
+
+def _read(paths: list[str]) -> _Batch:
+    merger = Merger()
+    for path in paths:
+        try:
+            merger.add(load_run(path), path)
+        except HangdocError as error:
+            merger.problems.append(Problem("run", error.cause))
+    return merger._parts, merger.problems
+
+
+def _in_parallel(batches: list[list[str]]) -> list[_Batch]:
+    """Reading and condensing is most of the work, and what is left of a run is cheap to send."""
+    workers = min(len(batches), len(os.sched_getaffinity(0)), _MOST_READERS)
+    if workers > 1:
+        deaf = (signal.SIGINT, signal.SIG_IGN)
+        with suppress(OSError, BrokenExecutor):  # a limit on processes, or no /dev/shm
+            pool = ProcessPoolExecutor(workers, get_context("fork"), signal.signal, deaf)
+            try:
+                return list(pool.map(_read, batches))
+            finally:
+                pool.shutdown(cancel_futures=True)
+    return list(map(_read, batches))
 
 
 def _runs_at(path: Path) -> list[Path]:

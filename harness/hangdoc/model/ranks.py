@@ -5,9 +5,11 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-EXTRA = "ranks"
-MAX_RANKS = 1 << 22
+from hangdoc.model.snapshot import Snapshot
 
+EXTRA = "ranks"
+
+_MAX_RANKS = 1 << 22
 _RUN = re.compile(r"(\d{1,7})(?:-(\d{1,7}))?")
 
 
@@ -37,6 +39,13 @@ class Rank(Struct, omit_defaults=True):
 class Ranks(Struct, omit_defaults=True):
     ranks: list[Rank]
     taken_at: float = 0.0  # by its host's clock, in seconds since 1970
+
+
+def ranks_in(snapshot: Snapshot) -> Ranks:
+    """Without those that only a damaged file could hold."""
+    facts = snapshot.extra(EXTRA, Ranks) or Ranks([])
+    facts.ranks = [rank for rank in facts.ranks if 0 <= rank.rank < rank.size <= _MAX_RANKS]
+    return facts
 
 
 def spell(ranks: Iterable[int]) -> str:

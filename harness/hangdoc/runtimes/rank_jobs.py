@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from hangdoc.model import Frame, OpenFile
-from hangdoc.model.ranks import EXTRA, MAX_RANKS, Rank, Ranks
+from hangdoc.model.ranks import Rank, ranks_in
 from hangdoc.runtimes import mpi, torch_distributed
 from hangdoc.runtimes.rank_calls import Operation
 from hangdoc.runtimes.scene import Actor, Family, Scene
@@ -79,10 +79,12 @@ def ancestors(family: Family, scene: Scene) -> list[Family]:
 
 
 def operations_of(family: Family, facts: Rank, scene: Scene) -> dict[Actor, Operation]:
-    calls = {call.tid: call for call in facts.calls}
+    calls, main = {call.tid: call for call in facts.calls}, family.main
     operations = {}
     for actor in family.threads:
-        if actor is family.main or actor.activity or actor.user_frames:
+        if torch_distributed.is_helper(actor):
+            continue
+        if actor is main or actor.activity or actor.user_frames:
             call = calls.get(actor.thread.tid)
             if found := (
                 torch_distributed.operation(actor, call, facts.library or "", scene)
@@ -131,8 +133,7 @@ def _find_jobs(scene: Scene) -> list[Job]:
     forks: set[Family] = set()
     trees = {family.snapshot_index: scene.tree(family) for family in scene.families}
     for index, snapshot in enumerate(scene.snapshots):
-        facts = snapshot.extra(EXTRA, Ranks)
-        recorded = [r for r in facts.ranks if 0 <= r.rank < r.size <= MAX_RANKS] if facts else []
+        recorded = ranks_in(snapshot).ranks
         for rank in recorded:
             if rank.exit_status is not None:
                 job = found.setdefault((rank.job, rank.size, 0), Job(rank.size))
@@ -224,8 +225,9 @@ def _started_all(members: list[Member], parents: list[Family], missing: int, sce
 
 
 def _is_placed(family: Family) -> bool:
-    facts = family.snapshot.extra(EXTRA, Ranks)
-    return any(r.pid == family.process.pid and r.local_size for r in (facts.ranks if facts else ()))
+    return any(
+        r.pid == family.process.pid and r.local_size for r in ranks_in(family.snapshot).ranks
+    )
 
 
 def _leads_outside(file: OpenFile, own: set[str]) -> bool:

@@ -121,7 +121,10 @@ class Standoff:
         for rank in scope.ranks:
             if party := self.party_of.get(rank):
                 leaders.setdefault(party, self.job.members[rank].actor)
-        few = list(leaders.items())[: _MOST_HOLDERS + 1]
+        calls = {(party.operation.name, party.operation.role) for party in leaders}
+        # Joining pairs up from any line, and a GPU's queue hides which collective is meant.
+        says_nothing = len(calls) == 1 and calls.pop()[1] in ("setup", "queued")
+        few = [] if says_nothing else list(leaders.items())[: _MOST_HOLDERS + 1]
         for party in scope.parties:
             party.awaited = scope.ranks
             party.holders = [actor for other, actor in few if other is not party]

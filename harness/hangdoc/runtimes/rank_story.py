@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 
 from hangdoc.model import Diagnosis, Frame
-from hangdoc.model.ranks import EXTRA, Ranks
+from hangdoc.model.ranks import ranks_in
 from hangdoc.runtimes.rank_jobs import Member, own_frames
 from hangdoc.runtimes.rank_standoff import Party, Standoff
 from hangdoc.runtimes.rank_words import call_named, capitalized, ranks_named
@@ -155,8 +155,8 @@ def _caveats(standoff: Standoff, scene: Scene) -> list[str]:
     if len(placed := [m.rank for m in job.members.values() if m.is_guessed]) > 1:
         notes.append(f"{capitalized(ranks_named(placed))} are numbered by their order of starting.")
     indices = {member.actor.family.snapshot_index for member in job.members.values()}
-    facts = (scene.snapshots[index].extra(EXTRA, Ranks) for index in indices)
-    times = [found.taken_at for found in facts if found and found.taken_at]
+    facts = (ranks_in(scene.snapshots[index]) for index in indices)
+    times = [found.taken_at for found in facts if found.taken_at]
     if times and (spread_s := max(times) - min(times)) > _FAR_APART_S:
         notes.append(
             f"By their hosts' clocks the snapshots lie {spread_s:,.0f} s apart. A job that moved "

@@ -42,7 +42,8 @@ _DEFAULT_TIMEOUT_S = 1800.0
 
 
 def is_helper(actor: Actor) -> bool:
-    return actor.task is None and not actor.user_frames and bool(_HELPER.match(actor.thread.name))
+    """One that runs a hook of the user's has Python frames, and is no mere helper."""
+    return actor.activity is None and bool(_HELPER.match(actor.thread.name))
 
 
 def _call_in(frames: list[Frame]) -> tuple[str, Role] | None:
