@@ -125,8 +125,12 @@ class Examination:
                 self._python_samples.setdefault(tid, []).append(stack)
         for thread in movers:
             if thread.runnable_share >= BUSY_SHARE and self._options.ptrace:
-                frames = self._native_reader(cache).by_stopping(thread).frames
-                self._native_samples.setdefault(thread.tid, []).append(frames)
+                native = self._native_reader(cache)
+                self._native_samples.setdefault(thread.tid, []).append(
+                    native.by_stopping(thread).frames
+                )
+                if len(states := native.states.get(thread.tid, [])) > 1:
+                    thread.novelty = round((len(set(states)) - 1) / (len(states) - 1), 2)
 
     def measure(self, _deadline: Deadline) -> None:
         if self.movement:

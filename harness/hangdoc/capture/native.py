@@ -40,6 +40,7 @@ class NativeStacks:
             self.symbols.close()
             raise
         self.refusal: Problem | None = None
+        self.states: dict[int, list[int]] = {}  # by thread: a hash of its registers at each stop
 
     def of(self, thread: Thread) -> NativeStack:
         if registers := self._options.registers.get(thread.tid):
@@ -69,6 +70,9 @@ class NativeStacks:
             if error.errno == errno.EPERM:
                 self.refusal = self._explain_refusal()
             return _NO_STACK
+        values = struct.unpack(f"<{self._arch.register_count}Q", registers)
+        data_slots = self._arch.register_slots[: self._arch.program_counter]
+        self.states.setdefault(thread.tid, []).append(hash(tuple(values[s] for s in data_slots)))
         return self._unwinder.from_registers(registers, copy)
 
     def _explain_refusal(self) -> Problem:

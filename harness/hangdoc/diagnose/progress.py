@@ -64,7 +64,7 @@ def describe_progress(scene: Scene, graph: Graph) -> Finding:
         summary = (
             f"{last.label} is in {call}{last.where}, and what would end that could not be read."
         )
-    elif is_timed(last, graph.waits[last]):
+    elif is_timed(last, graph.waits[last]) and graph.waits[last].timeout_s != 0:
         summary = "That wait has a deadline, and nothing shows that it is a mistake."
     else:
         summary = "Nothing shows whether anyone will end that wait."

@@ -55,6 +55,7 @@ class Thread(Struct, omit_defaults=True):
     cpu_share: float = 0.0  # of one core
     runnable_share: float = 0.0  # on a core or waiting for one
     samples: list[list[Frame]] = []  # further stacks of a thread that moves
+    novelty: float | None = None  # the share of samples in which its registers had new values
     python: Activity | None = None
 
 

@@ -68,7 +68,6 @@ def _spin(actor: Actor) -> Wait | None:
     leaves = Counter(stack[0].function for stack in stacks)
     if loop is None or len(leaves) > _MAX_FUNCTIONS_IN_A_LOOP or _shows_progress(actor, novelty):
         return None
-    lines = {stack[0].line for stack in stacks}
     tops = [frame for sample in actor.thread.samples for frame in sample[:4]]
     confidence: Confidence = "likely"
     advice = (
@@ -81,11 +80,7 @@ def _spin(actor: Actor) -> Wait | None:
             "A regular expression is backtracking: remove nested repeats such as (a+)+, or make "
             "them possessive."
         )
-    elif _inside_one_library_call(actor) or (
-        novelty[0] >= _FRESH
-        if novelty and loop.language == "python"
-        else len(lines) > 3 or len(leaves) > 1
-    ):
+    elif not _repeats_its_state(actor, loop, novelty):
         confidence = "unknown"
         notes = ["A long computation looks the same from outside: give it more time to tell."]
     summary = (
@@ -103,9 +98,12 @@ def _bare(frame: Frame) -> str:
     return (frame.function or frame.module_name).rpartition(".")[2]
 
 
-def _inside_one_library_call(actor: Actor) -> bool:
-    tops = [sample[0] for sample in actor.thread.samples]
-    return all("-packages/" in (top.module or "") for top in tops)
+def _repeats_its_state(actor: Actor, loop: Frame, novelty: list[float]) -> bool:
+    """Python's variables also stand still during one long call into a package's native code."""
+    in_a_package = all("-packages/" in (stack[0].module or "") for stack in actor.thread.samples)
+    if loop.language == "python" and not in_a_package:
+        return bool(novelty) and novelty[0] < _FRESH
+    return actor.thread.novelty is not None and actor.thread.novelty < _FRESH
 
 
 def _poll(actor: Actor, scene: Scene) -> Wait:

@@ -176,7 +176,8 @@ def loop_input(actor: Actor, scene: Scene) -> Wait | None:
         [fd for fd in fds if fd != idle.fd and own in (None, fd)]
         for fds in (call.reads, call.writes)
     )
-    if wait := wait_on_descriptors(actor, reads, writes, scene, several=False):
+    # Where the wake-up descriptor is not known, any of the process's own may be it.
+    if wait := wait_on_descriptors(actor, reads, writes, scene, several=idle.fd is None):
         wait.inferred = True
     return wait
 

@@ -9,6 +9,7 @@ _WHILE = re.compile(
     r"^\s*while\b(?!\s*\(?\s*(true|1)\b)(?!.*(&&|\+\+|--|\+=|\b(time|now|clock\w*)\())"
 )
 _EMPTY_BODY = re.compile(r"\)\s*(continue;|;|\{\s*\})\s*$")
+_LAMBDA = re.compile(r"\[[&=]?\]\s*[({]")
 _ONLY_A_WAIT = re.compile(r"(^|[{)])\s*[\w:.>-]*(sleep|wait)\w*\(.*\);\s*\}?\s*$")
 
 
@@ -19,6 +20,8 @@ def _bare_native_loop(actor: Actor) -> bool:
         return False
     here, above, below = (source_line(actor, site, offset) for offset in (0, -1, 1))
     if _WHILE.match(here):
+        if _LAMBDA.search(here):
+            return False
         return bool(_ONLY_A_WAIT.search(here) or _EMPTY_BODY.search(here))
     alone = "{" not in above or below.strip() == "}"
     return bool(_WHILE.match(above) and _ONLY_A_WAIT.search(here) and alone)

@@ -62,7 +62,8 @@ class Wait:
     # Set where the thread wakes or spins as part of this wait, so that neither its movement nor
     # the timeout of its system call means anything.
     polls: bool = False
-    timeout_s: float | None = None  # a deadline that the system call does not show
+    # A deadline that the system call does not show. 0: something unseen may end it at any time.
+    timeout_s: float | None = None
     drains: bool = False  # it waits for queued work, which its holder is running or holding up
     idle: bool = False  # a worker with nothing to do
     cause: Cause | None = None
