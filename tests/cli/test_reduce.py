@@ -132,7 +132,7 @@ def test_without_a_reducer_it_says_how_to_get_one(project, monkeypatch):
 @pytest.mark.parametrize("reducer", ["cvise", "shrinkray"])
 def test_the_real_reducers_cut_inside_a_function(reducer, tmp_path):
     padded = ENDLESS_CONSTANT.replace("    return", "    long padding = 1;\n    return")
-    write(tmp_path, {"big.cpp": padded})
+    (tmp_path / "big.cpp").write_text(padded.replace("= 1;", '= "\xe9"[0];'), "latin-1")
     options = ["--timeout", "0.3", "--reducer", reducer]
     argv = [*HANGDOC, "reduce", "big.cpp", *options, *COMPILE, NO_CONSTANT_LIMIT]
     with running(argv, cwd=tmp_path) as process:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -58,7 +59,7 @@ class Command:
         """The words, with `path` wherever they name the file, even inside a shell's script."""
 
         def in_script(word: re.Match[str]) -> str:
-            return path if is_same_file(word[0], self.file) else word[0]
+            return shlex.quote(path) if is_same_file(word[0], self.file) else word[0]
 
         return [
             _split_joined(word)[0] + path

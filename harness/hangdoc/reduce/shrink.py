@@ -61,7 +61,7 @@ def _run(argv: list[str], log: Path, should_stop: Callable[[], bool]) -> int:
         process = subprocess.Popen(
             argv,
             cwd=log.parent,
-            env=os.environ | {"TMPDIR": str(log.parent)},
+            env=os.environ | {"TMPDIR": str(log.parent), "PYTHONUTF8": "1"},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -95,8 +95,16 @@ def shrink(reducer: Reducer, judge: Judge, command: Command, steps: Steps, scrat
     file = scratch / "reducer" / f"input{command.file.suffix}"
     log = file.with_name("log")
     file.parent.mkdir()
-    file.write_bytes(laid_out(steps.texts[-1]) if braced else first)
-    with serving(scratch, file.name, still_hangs) as service:
+    start = laid_out(steps.texts[-1]) if braced else first
+    # C-Vise reads nothing but UTF-8, so other bytes travel as the Latin-1 characters they spell.
+    is_utf8 = start.decode(errors="replace").encode() == start
+    file.write_bytes(start if is_utf8 else start.decode("latin-1").encode())
+
+    def answer(text: bytes, is_unwanted: Callable[[], bool]) -> bool:
+        restored = text if is_utf8 else text.decode(errors="ignore").encode("latin-1", "ignore")
+        return still_hangs(restored, is_unwanted)
+
+    with serving(scratch, file.name, answer) as service:
         argv = reducer.command(service.test, file, judge.bench.jobs, braced)
         status = _run(argv, log, lambda: steps.only_nibbles or service.failure is not None)
     if status or not service.was_asked:
