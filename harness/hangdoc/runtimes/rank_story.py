@@ -27,7 +27,7 @@ _PAIR_ADVICE = (
 _ARGUMENT_ADVICE = "Check that all ranks pass the same root, group, count and type."
 _NCCL_NOTE = (
     "NCCL queues its collectives on the GPU, where hangdoc cannot see which one a rank is in. "
-    "PyTorch's flight recorder (TORCH_NCCL_TRACE_BUFFER_SIZE) can."
+    "PyTorch's flight recorder (TORCH_FR_BUFFER_SIZE) can."
 )
 
 

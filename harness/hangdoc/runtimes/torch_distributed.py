@@ -5,6 +5,7 @@ import re
 from hangdoc.model import Frame
 from hangdoc.model.ranks import Call
 from hangdoc.runtimes import cuda
+from hangdoc.runtimes.cuda_calls import waiting_call
 from hangdoc.runtimes.rank_calls import Operation, Role, library_part, stays_in_call
 from hangdoc.runtimes.scene import Actor, Family, Scene
 
@@ -94,10 +95,12 @@ def _time_left_s(waiters: list[Actor]) -> float | None:
     return min((call.timeout_s for call in calls if call and call.timeout_s), default=None)
 
 
-def _waits_for_the_gpu(actor: Actor, scene: Scene) -> bool:
+def _behind_the_gpu(actor: Actor, scene: Scene) -> Operation | None:
     """NCCL's collectives return at once, so their wait shows at the next synchronization."""
-    wait = cuda.explain(actor, scene)
-    return wait is not None and not wait.holders and not wait.idle
+    wait = cuda.explain(actor, scene) if actor.user_frames and waiting_call(actor) else None
+    if wait is None or wait.holders or (wait.outlook and wait.outlook.kind == "slow"):
+        return None
+    return Operation("a GPU synchronization", "queued", stays_in_call(actor, _call_in))
 
 
 def operation(actor: Actor, call: Call | None, backend: str, scene: Scene) -> Operation | None:
@@ -107,8 +110,8 @@ def operation(actor: Actor, call: Call | None, backend: str, scene: Scene) -> Op
     if workers and (found[1] == "wait" if found else _sleeps_in_torch(actor)):
         found = next(iter(workers.values())), "collective"
     if found is None:
-        if on_gpu and actor.user_frames and _waits_for_the_gpu(actor, scene):
-            return Operation("a GPU synchronization", "queued", stays_in_call(actor, _call_in))
+        if on_gpu and (queued := _behind_the_gpu(actor, scene)):
+            return queued
         found = next(filter(None, (_call_in(library_part(s)) for s in thread.samples)), None)
         return Operation(*found, still=False) if found else None
     (name, role), call = found, call or Call(thread.tid)
