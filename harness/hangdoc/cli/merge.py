@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    # Collecting among millions of live objects again and again would make the time quadratic.
-    gc.set_threshold(100_000, 50, 1000)
+    # Nearly all that is made stays alive, so searching it for garbage only takes time.
+    gc.set_threshold(2_000_000)
     merger = Merger()
     merger.add_paths(arguments.runs)
     print_lines((Line(f"hangdoc: {p.cause}", "warning") for p in merger.problems), sys.stderr)

@@ -29,6 +29,9 @@ class Condenser:
             for family in scene.families
             if family.process.pid in facts
         ]
+        for family in scene.families:
+            # Actors and their family refer to each other, and would keep what was cut in memory.
+            vars(family).clear()
         if cut and all(cut):
             snapshot.sources, snapshot.timeline, snapshot.output_tail = {}, [], ""
         for process in snapshot.processes:
