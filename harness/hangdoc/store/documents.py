@@ -79,7 +79,8 @@ def _nests_too_deep(data: bytes) -> bool:
     if b"[" * (MAX_NESTING + 1) in brackets:
         return True
     for _ in range(MAX_NESTING):
-        brackets = brackets.replace(b"[]", b"")  # takes off the innermost level
+        if not (brackets := brackets.replace(b"[]", b"")):  # takes off the innermost level
+            break
     return b"[]" in brackets or brackets.count(b"[") > MAX_NESTING
 
 

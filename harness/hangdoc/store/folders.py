@@ -103,7 +103,7 @@ def runs_in(place: Path) -> list[Path]:
         names = sorted(filter(_RUN_NAME.match, os.listdir(place)))
     except OSError:
         return []
-    return [place / name for name in names if os.path.exists(place / name / RUN_FILE)]
+    return [place / name for name in names if os.path.exists(f"{place}/{name}/{RUN_FILE}")]
 
 
 def latest_run(out: Path | None = None) -> Path:
