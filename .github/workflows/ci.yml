@@ -62,4 +62,7 @@ jobs:
       options: --privileged # for ptrace, and for hosts made of network namespaces
     steps:
       - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: make test-runtimes

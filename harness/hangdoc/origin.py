@@ -54,4 +54,4 @@ def is_user_code(frame: Frame) -> bool:
 
 
 def user_frames(frames: list[Frame]) -> list[Frame]:
-    return [frame for frame in frames if is_user_code(frame)]
+    return list(filter(is_user_code, frames))

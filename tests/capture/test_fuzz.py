@@ -95,6 +95,7 @@ def test_remote_memory():
                 target.memory.fetch = with_torn_words(target.memory.fetch, random.Random(seed))
                 examination, deadline = Examination(target, FULL, []), Deadline(2)
                 examination.read_waits(deadline)
+                examination.find_python(Deadline(60))
                 examination.read_python(Deadline(60))
                 if examination.python:
                     searches = examination.python.searches()

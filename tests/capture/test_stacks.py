@@ -109,6 +109,21 @@ def test_frames_come_from_memory_when_py_spy_is_refused(tmp_path, monkeypatch):
     ]
 
 
+def test_a_py_spy_that_never_answers_is_ended(tmp_path, monkeypatch):
+    silent, pid_file = tmp_path / "py-spy", tmp_path / "pid"
+    silent.write_text(f"#!/bin/sh\necho $$ >'{pid_file}'\nexec sleep 100\n")
+    silent.chmod(0o755)
+    monkeypatch.setattr(dumpers, "py_spy_path", lambda: str(silent))
+    build(tmp_path)
+
+    options = replace(FULL, deadline_s=5)
+    snapshot = snapshot_of([sys.executable, "app.py"], options, cwd=tmp_path)
+
+    assert users(snapshot.processes[0].threads[0]) == IN_CALL_ORDER
+    assert [p.cause for p in snapshot.problems] == ["py-spy gave no stacks: TimeoutExpired"]
+    assert procfs.stat(int(pid_file.read_text())) is None
+
+
 def test_without_ptrace_no_thread_is_woken_and_short_stacks_say_so(tmp_path):
     build(tmp_path, "-O0")  # its frames are addressed by a register that /proc does not give
     with at_rest([sys.executable, "app.py"], cwd=tmp_path) as child:

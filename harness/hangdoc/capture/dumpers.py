@@ -6,13 +6,16 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from typing import NamedTuple
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from hangdoc.capture.merge import PythonFrame
 from hangdoc.capture.target import Target
 from hangdoc.errors import HangdocError
 from hangdoc.model import Frame
 
+_EXIT_S = 0.2
 # In a process of its own, since it can neither be interrupted nor be trusted not to crash.
 _PYSTACK_SCRIPT = """
 import json, sys
@@ -41,47 +44,78 @@ def _legible(text: str) -> str:
     return "???" if "\0" in text else text
 
 
-def _dump(tool: str, argv: list[str], target: Target, seconds: float) -> dict[int, Dump]:
-    try:
-        done = subprocess.run(
-            argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=False
+@lru_cache(maxsize=4096)
+def _frame(name: str, file: str, line: int, is_entry: bool) -> PythonFrame:
+    return PythonFrame(Frame(_legible(name), _legible(file), line or None, "python"), is_entry)
+
+
+class Dumper:
+    """Started early, so that it works while hangdoc reads the rest of the process."""
+
+    def __init__(self, target: Target, by_pystack: bool) -> None:
+        self._target, self.tool = target, "PyStack" if by_pystack else "py-spy"
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def _argv(self) -> list[str]:
+        pid = str(self._target.process.pid)
+        if self.tool == "PyStack":
+            return [sys.executable, "-c", _PYSTACK_SCRIPT, pid]
+        if (path := py_spy_path()) is None:
+            raise HangdocError("py-spy is not installed", "Run `pip install py-spy`.")
+        return [path, "dump", "--nonblocking", "--json", "--pid", pid]
+
+    def _started(self) -> "subprocess.Popen[bytes]":
+        null, pipe = subprocess.DEVNULL, subprocess.PIPE
+        self._child = self._child or subprocess.Popen(
+            self._argv(), stdin=null, stdout=pipe, stderr=pipe
         )
-        threads = json.loads(done.stdout) if done.returncode == 0 else None
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        raise HangdocError(f"{tool} gave no stacks: {type(error).__name__}") from error
-    if threads is None:
-        lines = done.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
-        raise HangdocError(f"{tool} failed: {lines[0 if tool == 'py-spy' else -1][:200]}")
+        return self._child
+
+    def start(self) -> None:
+        with suppress(HangdocError, OSError):  # `stacks` tries again, and tells why
+            self._started()
+
+    def stacks(self, seconds: float) -> dict[int, Dump]:
+        """By thread id."""
+        try:
+            child = self._started()
+            output, errors = child.communicate(timeout=seconds)
+            threads = json.loads(output) if child.returncode == 0 else None
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            raise HangdocError(f"{self.tool} gave no stacks: {type(error).__name__}") from error
+        finally:
+            self.close()
+        if threads is None:
+            lines = errors.decode(errors="replace").strip().splitlines() or ["no message"]
+            line = lines[0 if self.tool == "py-spy" else -1]
+            raise HangdocError(f"{self.tool} failed: {line[:200]}")
+        return _by_tid(threads, self._target)
+
+    def close(self) -> None:
+        if child := self._child:
+            child.kill()
+            for pipe in filter(None, (child.stdout, child.stderr)):
+                pipe.close()
+            # One that reads a process stuck in the kernel may be stuck there too.
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_EXIT_S)
+
+
+def _by_tid(threads: list[dict[str, Any]], target: Target) -> dict[int, Dump]:
     dumps = {}
     known = {thread.tid for thread in target.process.threads}
     for thread in threads:
-        reported = thread.get("os_thread_id")
+        reported = thread.get("os_thread_id") or 0
         tid = target.tid_of_pthread(thread.get("thread_id", 0)) or target.outer_tid(reported)
         frames = [
-            PythonFrame(
-                Frame(
-                    _legible(frame["name"]),
-                    _legible(frame["filename"]),
-                    frame["line"] or None,
-                    "python",
-                ),
+            _frame(
+                frame["name"],
+                frame["filename"],
+                frame["line"],
                 bool(frame.get("is_entry") or frame.get("is_shim_entry")),
             )
             for frame in thread["frames"]
         ]
-        if frames and (tid or reported) in known:
-            dumps[tid or reported] = Dump(thread.get("thread_name"), frames)
+        if frames and (tid := tid or reported) in known:
+            dumps[tid] = Dump(thread.get("thread_name"), frames)
     return dumps
-
-
-def from_py_spy(target: Target, seconds: float) -> dict[int, Dump]:
-    path = py_spy_path()
-    if path is None:
-        raise HangdocError("py-spy is not installed", "Run `pip install py-spy`.")
-    argv = [path, "dump", "--nonblocking", "--json", "--pid", str(target.process.pid)]
-    return _dump("py-spy", argv, target, seconds)
-
-
-def from_pystack(target: Target, seconds: float) -> dict[int, Dump]:
-    argv = [sys.executable, "-c", _PYSTACK_SCRIPT, str(target.process.pid)]
-    return _dump("PyStack", argv, target, seconds)

@@ -3,11 +3,12 @@
 import time
 from contextlib import suppress
 
-from hangdoc.capture import dumpers, procfs
+from hangdoc.capture import procfs
 from hangdoc.capture.cpython.interpreter import Build, MainInterpreter, find_build
 from hangdoc.capture.cpython.layout import LAYOUTS
 from hangdoc.capture.cpython.reader import PythonReader
 from hangdoc.capture.deadline import Deadline
+from hangdoc.capture.dumpers import Dumper
 from hangdoc.capture.files import awaited_files, read_files
 from hangdoc.capture.futex import find_mentions, read_futex
 from hangdoc.capture.memory import MemoryFault
@@ -34,6 +35,7 @@ class Examination:
         self._options, self._problems = options, problems
         self.movement = Movement(target) if target.proc_dir else None
         self.python: PythonReader | None = None
+        self.dumper: Dumper | None = None
         self._build: Build | None = None
         self._python_stacks: dict[int, list[PythonFrame]] = {}
         self._python_samples: dict[int, list[list[PythonFrame]]] = {}
@@ -65,11 +67,16 @@ class Examination:
         if sockets := [file for file in awaited_files(self.process) if file.type == "socket"]:
             table.describe(self.target.proc_dir or "", sockets)
 
-    def read_python(self, deadline: Deadline) -> None:
+    def find_python(self, _deadline: Deadline) -> None:
         self._build = build = find_build(self.target)
-        if build is None:
+        if build:
+            self.process.python = Interpreter(build.version)
+            self.dumper = Dumper(self.target, by_pystack=build.free_threaded)
+
+    def read_python(self, deadline: Deadline) -> None:
+        build, facts = self._build, self.process.python
+        if build is None or facts is None:
             return
-        self.process.python = facts = Interpreter(build.version)
         layout = None if build.free_threaded else LAYOUTS.get(build.minor or 0)
         if layout is None:
             raise HangdocError(
@@ -84,19 +91,17 @@ class Examination:
 
     def dump_python(self, deadline: Deadline) -> None:
         """Frames from memory stay where a dumper is refused, or where the thread has moved on."""
-        if self._build is None or self.process.python is None:
+        if self.dumper is None or self.process.python is None:
             return
-        by_pystack = self._build.free_threaded
-        dump = dumpers.from_pystack if by_pystack else dumpers.from_py_spy
         try:
-            dumps = dump(self.target, deadline.left_s)
+            dumps = self.dumper.stacks(deadline.left_s)
         except HangdocError as error:
             covered = bool(self._python_stacks)
             self._problems.append(
                 Problem("python stacks", error.cause, self.process.pid, error.next_step, covered)
             )
             return
-        self.process.python.stacks_from = "pystack" if by_pystack else "py-spy"
+        self.process.python.stacks_from = self.dumper.tool.lower()
         for thread in self.process.threads:
             if thread.tid in dumps and not (thread.moved and thread.tid in self._python_stacks):
                 self._python_stacks[thread.tid] = dumps[thread.tid].frames

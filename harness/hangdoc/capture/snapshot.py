@@ -76,7 +76,10 @@ class Capture:
         self._each("files", Examination.read_files)
         sockets = SocketTable()
         self._each("sockets", lambda one, _: one.read_sockets(sockets))
-        self._each("python", Examination.read_python)
+        self._each("python", Examination.find_python)
+        if self.options.depth == "full":
+            self._start_dumpers(cleanup)
+        self._each("python", Examination.read_python, self._pythons())
         self._search_objects()
         self._guard.run("outsiders", self._find_outsiders)
         time.sleep(max(0.0, settled - time.monotonic()))
@@ -88,9 +91,19 @@ class Capture:
     def observe_memory(self) -> None:
         """All of `observe` that needs no live process."""
         self._each("waits", Examination.read_waits)
+        self._each("python", Examination.find_python)
         self._each("python", Examination.read_python)
         self._search_objects()
         self._each("movement", Examination.measure)
+
+    def _pythons(self) -> list[Examination]:
+        return [one for one in self.examinations if one.process.python]
+
+    def _start_dumpers(self, cleanup: ExitStack) -> None:
+        for one in self._pythons()[:_MAX_DUMPED_PROCESSES]:
+            if one.dumper:
+                cleanup.callback(one.dumper.close)
+                one.dumper.start()
 
     def _search_objects(self) -> None:
         probe = self.options.depth == "probe"
@@ -150,7 +163,7 @@ class Capture:
 
     def take_stacks(self) -> None:
         if self.snapshot.depth == "full":
-            pythons = [one for one in self.examinations if one.process.python]
+            pythons = self._pythons()
             unread = [one for one in pythons[_MAX_DUMPED_PROCESSES:] if one.python is None]
             self._each(
                 "python stacks", Examination.dump_python, pythons[:_MAX_DUMPED_PROCESSES] + unread

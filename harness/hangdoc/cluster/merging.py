@@ -123,7 +123,8 @@ def _read(paths: list[str]) -> _Batch:
 
 def _in_parallel(batches: list[list[str]]) -> list[_Batch]:
     """Reading and condensing is most of the work, and what is left of a run is cheap to send."""
-    workers = min(len(batches), len(os.sched_getaffinity(0)), _MOST_READERS)
+    # Two for each core, so that one works while the other waits for the file system.
+    workers = min(len(batches), 2 * len(os.sched_getaffinity(0)), _MOST_READERS)
     if workers > 1:
         deaf = (signal.SIGINT, signal.SIG_IGN)
         with suppress(OSError, BrokenExecutor):  # a limit on processes, or no /dev/shm

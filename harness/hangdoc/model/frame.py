@@ -18,7 +18,7 @@ class Frame(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
     @property
     def module_name(self) -> str:
-        return posixpath.basename(self.module or "")
+        return (self.module or "").rpartition("/")[2]
 
     @property
     def place(self) -> str:

@@ -1,10 +1,11 @@
 """What torch.distributed and MPI have in common: a call that needs other ranks."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from hangdoc.model import Frame
-from hangdoc.origin import user_frames
+from hangdoc.origin import is_user_code, user_frames
 from hangdoc.runtimes.scene import Actor
 
 # "setup" joins or leaves a job or a group. "wait" is for operations started earlier, which may be
@@ -39,8 +40,7 @@ class Operation(NamedTuple):
 
 def library_part(frames: list[Frame]) -> list[Frame]:
     """The frames above the user's innermost one."""
-    users = user_frames(frames)
-    return frames[: frames.index(users[0])] if users else frames
+    return list(takewhile(lambda frame: not is_user_code(frame), frames))
 
 
 def stays_in_call(actor: Actor, name_of: Callable[[list[Frame]], object]) -> bool:
@@ -50,8 +50,9 @@ def stays_in_call(actor: Actor, name_of: Callable[[list[Frame]], object]) -> boo
     here = user_frames(actor.thread.frames)
     name = name_of(actor.library_top)
     for sample in actor.thread.samples:
-        users, top = user_frames(sample), library_part(sample)
+        top = library_part(sample)
+        site = sample[len(top) : len(top) + 1]
         # A sample may have only Python frames, or be cut short.
-        if (users and users[0] not in here[:1]) or name_of(top) not in (name, None):
+        if (site and site != here[:1]) or name_of(top) not in (name, None):
             return False
     return True

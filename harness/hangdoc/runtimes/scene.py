@@ -49,9 +49,6 @@ class Family:
     def label(self) -> str:
         return f"{self.process.name} (pid {self.process.pid})"
 
-    def has_module(self, pattern: re.Pattern[str]) -> bool:
-        return any(pattern.search(path) for path in self.process.modules)
-
 
 @dataclass(eq=False)
 class Actor:

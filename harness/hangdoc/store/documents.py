@@ -21,6 +21,7 @@ _KEYWORD_FIELDS = frozenset({"kind", "kinds", "outcome", "variant", "confidence"
 _OPAQUE_FIELDS = frozenset({"snapshots", "details", "versions"})
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _RAW_BYTES = re.compile("[\udc80-\udcff]+")
+_ESCAPE = re.compile(rb'\\[\\"]')
 _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
@@ -73,8 +74,7 @@ def decode(path: Path, text: str, schema: type[T], what: str, *, edited: bool = 
 
 def _nests_too_deep(data: bytes) -> bool:
     """Measured before any parser recurses, and with no loop over the bytes in Python."""
-    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
-    marks = unescaped.translate(_ONE_BRACKET, _NOT_STRUCTURE).replace(b'""', b"")
+    marks = _ESCAPE.sub(b"", data).translate(_ONE_BRACKET, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(marks.split(b'"')[::2])
     if b"[" * (MAX_NESTING + 1) in brackets:
         return True

@@ -1,8 +1,12 @@
 """Takes snapshots and diagnoses them, such that a fault in either never costs the verdict."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 
 from hangdoc.capture.options import CaptureOptions
+from hangdoc.discovery import modules_of
 from hangdoc.errors import HangdocError
 from hangdoc.model import Diagnosis, Problem, Snapshot
 
@@ -13,6 +17,16 @@ BRIEF_SAMPLE_S = 0.1  # where the verdict does not rest on how threads move
 class Finding:
     snapshot: Snapshot
     diagnosis: Diagnosis
+
+
+@cache
+def preload() -> None:
+    """Import what a verdict will need while there is nothing else to do."""
+    with suppress(Exception):  # `capture` and `explain` will meet it again, and report it
+        import_module("hangdoc.capture.snapshot")
+        modules_of("hangdoc.capture.extras")
+        import_module("hangdoc.diagnose")
+        modules_of("hangdoc.runtimes")
 
 
 def capture(root_pid: int, options: CaptureOptions) -> Snapshot:

@@ -11,7 +11,7 @@ from typing import Literal
 
 from hangdoc.capture.options import CaptureOptions
 from hangdoc.model import Crash, Diagnosis, Snapshot
-from hangdoc.watch.examine import BRIEF_SAMPLE_S, Finding, capture, explain
+from hangdoc.watch.examine import BRIEF_SAMPLE_S, Finding, capture, explain, preload
 from hangdoc.watch.keeper.family import FATAL_SIGNALS, Family
 from hangdoc.watch.knots import KnotFinder
 from hangdoc.watch.launch import HeldCrash, Launch
@@ -26,6 +26,7 @@ Trigger = Literal["budget", "idle", "knot", "memory", "crash", "exit", "peer"]
 _CRASHES_EXAMINED = 8  # a test suite may crash children on purpose, by the hundred
 _CRASH_ECHO_S = 5.0  # a failure this soon after a child's crash is put down to it
 _LEAST_PROBE_S = 2.0
+_PRELOAD_AFTER_S = 0.25  # a shorter command should not pay for it
 _MEMORY_CHECK_S = 0.1
 _MEMORY_OVERDRAFT = 1.25
 
@@ -63,6 +64,8 @@ class Monitor:
         if left_s <= 0 and not self._launch.has_ended():
             return self._examine(trigger)
         knot = self._knots.check(self._sweep)
+        if at_s > _PRELOAD_AFTER_S:
+            preload()
         return None if self._launch.has_ended() else knot
 
     def examine_for_peer(self) -> Finding:
