@@ -50,4 +50,8 @@ class Movement:
                 unchanged = procfs.syscall(process.pid, thread.tid) == first
                 thread.same_wait = thread.moved and unchanged and first is not None
                 thread.moved |= not unchanged
+            # A stop signal takes effect only once the thread has a core.
+            stat = procfs.thread_stat(process.pid, thread.tid) if thread.state in "RD" else None
+            if stat and stat.state == "T":
+                thread.state = stat.state
         process.new_threads = bool(set(procfs.thread_ids(process.pid)) - self._before.keys())
