@@ -1,5 +1,6 @@
 """What the benchmarks share: running a tool, and keeping a target alive meanwhile."""
 
+import compileall
 import os
 import shutil
 import signal
@@ -12,10 +13,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+import hangdoc
+
 LIMIT_S = 120
 
 # An installed package has its bytecode; without it every start would compile the source.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+compileall.compile_dir(hangdoc.__path__[0], quiet=2)
 
 
 class Cost(NamedTuple):
