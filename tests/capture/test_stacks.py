@@ -163,3 +163,29 @@ def test_values_of_variables_are_not_saved(tmp_path):
 
     assert "sesame" not in repr(snapshot)
     assert snapshot.processes[0].env == {"RANK": "3"}
+
+
+CHURN = """
+import ast, inspect
+tree = ast.parse(inspect.getsource(ast))
+def churn():
+    print("running", flush=True)
+    while True:
+        ast.unparse(tree)
+churn()
+"""
+
+
+@pytest.mark.parametrize(
+    "python",
+    [sys.executable, *(pytest.param(p, marks=pytest.mark.runtimes) for p in OTHER_PYTHONS[:-1])],
+)
+def test_stacks_are_whole_though_the_thread_calls_and_returns_as_they_are_read(python):
+    if not shutil.which(python):
+        pytest.skip(f"needs {python}")
+    with at_rest([python, "-c", CHURN], spins=True) as process:
+        options = replace(FULL, ptrace=False, sample_s=0.1)
+        threads = [take_snapshot(process.pid, options).processes[0].threads[0] for _ in range(5)]
+    stacks = [stack for thread in threads for stack in (thread.frames, *thread.samples)]
+    outermost = [[f.function for f in stack if f.language == "python"][-2:] for stack in stacks]
+    assert outermost.count(["churn", "<module>"]) >= 0.9 * len(stacks)

@@ -5,6 +5,7 @@ from hangdoc.capture.cpython import novelty, polling
 from hangdoc.capture.cpython.frames import PyFrame
 from hangdoc.capture.cpython.holds import HoldFinder
 from hangdoc.capture.cpython.interpreter import MainInterpreter
+from hangdoc.capture.cpython.running import RunningStack
 from hangdoc.capture.cpython.searches import Searches
 from hangdoc.capture.cpython.syntax import Syntax
 from hangdoc.capture.cpython.waits import WaitFinder
@@ -33,9 +34,19 @@ class PythonReader:
         )
         self._fingerprints: dict[int, list[novelty.Fingerprint]] = {}
         self._ran_ns: dict[int, int] = {}
-        self._stacks = {
-            tid: python.frames.stack(state) for tid, state in python.thread_states.items()
-        }
+        self._running: dict[int, RunningStack] = {}
+        self._stacks = {tid: self._first_stack(tid) for tid in python.thread_states}
+
+    def _first_stack(self, tid: int) -> list[PyFrame]:
+        target = self._python.target
+        if target.proc_dir is None or tid in target.blocked:
+            return self._python.frames.stack(self._python.thread_states[tid])
+        return self._running_stack(tid)
+
+    def _running_stack(self, tid: int) -> list[PyFrame]:
+        if tid not in self._running:
+            self._running[tid] = RunningStack(self._python.frames, self._python.thread_states[tid])
+        return self._running[tid].read()
 
     def first_stacks(self) -> dict[int, list[PythonFrame]]:
         return {tid: _for_merging(stack) for tid, stack in self._stacks.items()}
@@ -102,11 +113,10 @@ class PythonReader:
         return True
 
     def sample(self, tids: list[int]) -> dict[int, list[PythonFrame]]:
-        self._heap.forget()
         samples = {}
         for tid in tids:
-            if state := self._python.thread_states.get(tid):
-                stack = self._python.frames.stack(state)
+            if tid in self._python.thread_states:
+                stack = self._running_stack(tid)
                 if self._has_run(tid):
                     self._fingerprints.setdefault(tid, []).append(novelty.fingerprint(stack))
                 samples[tid] = _for_merging(stack)
