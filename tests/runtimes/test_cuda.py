@@ -135,6 +135,9 @@ def test_eager_loading_is_not_suggested_where_it_is_already_set():
         ("", "lost-wakeup"),
         (LOGGED.format("cuCtxGetDevice_v2"), "lost-wakeup"),
         (LOGGED.format("cuMemAlloc_v2"), "missing-context"),
+        ("\r 40%|####" + LOGGED.format("cuMemAlloc_v2"), "missing-context"),
+        (LOGGED.format("cuMemAlloc_v2").replace("[E] ", "[E] ready\n"), "missing-context"),
+        ("Returning 201 (Created) from customers\n", "lost-wakeup"),
     ],
 )
 def test_the_log_is_the_evidence_for_a_missing_context_and_probes_are_not(output, kind):

@@ -12,10 +12,10 @@ IDLE_PERCENT = 5  # creating a context or drawing a desktop shows as a few perce
 MAX_LISTED_BLOCKS = 8  # listing the threads of a full GPU takes over 10 s
 SWITCH = "switch to try"  # the detail of a diagnosis that `exec --confirm` acts on: NAME=VALUE
 
+# On a stream that the program shares, its own output may come before the prefix or after it.
 _LOGGED_ERROR = re.compile(
-    r"^\[(\d\d):(\d\d):(\d\d\.\d+)\]\[(\d{1,20})\]\[CUDA\]\[E\] "
-    r"Returning (\d{1,4}) \((\w+)\) from (\w+)",
-    re.MULTILINE,
+    r"(?:\[(\d\d):(\d\d):(\d\d\.\d+)\]\[(\d{1,20})\]\[CUDA\]\[E\] )?"
+    r"Returning (\d{1,4}) \((CUDA_ERROR_\w+)\) from (\w+)"
 )
 # How libraries ask whether a symbol, a context or a result is there.
 _PROBE = re.compile(r"cuGet(ProcAddress|ExportTable)|cuCtx(Get|Pop)|GetAttribute|Query")
@@ -81,7 +81,8 @@ class DriverError(Struct, omit_defaults=True):
 def logged_errors(log: str) -> list[DriverError]:
     """From the text of a CUDA_LOG_FILE, without its noise: the last of each sort, oldest first."""
     errors: dict[tuple[str, ...], DriverError] = {}
-    for hours, minutes, seconds, pthread, code, name, call in _LOGGED_ERROR.findall(log):
+    for match in _LOGGED_ERROR.finditer(log):
+        hours, minutes, seconds, pthread, code, name, call = match.groups("0")
         if not _PROBE.search(call):
             at_s = int(hours) * 3600 + int(minutes) * 60 + float(seconds)
             errors.pop((pthread, code, call), None)
