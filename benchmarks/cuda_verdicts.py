@@ -12,13 +12,15 @@ from pathlib import Path
 
 from hangdoc.catalog.backend import Missing
 from hangdoc.catalog.bundled import bundled_root
+from hangdoc.catalog.case import Case
 from hangdoc.catalog.find import select_cases
 from hangdoc.catalog.program import resolve
 from hangdoc.catalog.trial import Trial, run_trial
+from hangdoc.model import Result
 from hangdoc.store import new_run, write_json
 
 
-def measure(case, backend, repeat):
+def measure(case: Case, backend: str, repeat: int) -> list[Result]:
     resolve(case, backend, "bug").build()
     results, seconds = [], []
     for attempt in range(1, repeat + 1):
@@ -34,7 +36,7 @@ def measure(case, backend, repeat):
     return results
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["all"])
     parser.add_argument("--repeat", type=int, default=10)

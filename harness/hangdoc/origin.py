@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 
 from hangdoc.model import Frame
 
@@ -55,3 +56,8 @@ def is_user_code(frame: Frame) -> bool:
 
 def user_frames(frames: list[Frame]) -> list[Frame]:
     return list(filter(is_user_code, frames))
+
+
+def library_part(frames: list[Frame]) -> list[Frame]:
+    """The frames above the user's innermost one."""
+    return list(takewhile(lambda frame: not is_user_code(frame), frames))

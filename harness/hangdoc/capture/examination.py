@@ -6,6 +6,7 @@ from contextlib import suppress
 from hangdoc.capture import procfs
 from hangdoc.capture.cpython.interpreter import Build, MainInterpreter, find_build
 from hangdoc.capture.cpython.layout import LAYOUTS
+from hangdoc.capture.cpython.novelty import share_of_new
 from hangdoc.capture.cpython.reader import PythonReader
 from hangdoc.capture.deadline import Deadline
 from hangdoc.capture.dumpers import Dumper
@@ -135,7 +136,7 @@ class Examination:
                     native.by_stopping(thread).frames
                 )
                 if len(states := native.states.get(thread.tid, [])) > 1:
-                    thread.novelty = round((len(set(states)) - 1) / (len(states) - 1), 2)
+                    thread.novelty = share_of_new(states)
 
     def measure(self, _deadline: Deadline) -> None:
         if self.movement:

@@ -52,11 +52,7 @@ def caller_digest(target: Target, tid: int, names: FrameCache) -> int | None:
     if ARCH is None:
         return None
     try:
-        with ptrace.stopped(tid, ARCH) as registers:
-            (top,) = struct.unpack_from(
-                "<Q", registers, 8 * ARCH.register_slots[ARCH.stack_pointer]
-            )
-            stack = target.stack_bytes(top, _STACK_BYTES)
+        registers, top, stack = ptrace.copy_thread(target, tid, ARCH, _STACK_BYTES)
     except OSError:
         return None
     with closing(Symbols(target, names)) as symbols:

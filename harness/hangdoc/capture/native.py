@@ -61,11 +61,10 @@ class NativeStacks:
     def by_stopping(self, thread: Thread) -> NativeStack:
         if not self._options.ptrace or self.refusal or self._target.proc_dir is None:
             return _NO_STACK
-        slot = self._arch.register_slots[self._arch.stack_pointer]
         try:
-            with ptrace.stopped(thread.tid, self._arch) as registers:
-                (stack_pointer,) = struct.unpack_from("<Q", registers, 8 * slot)
-                copy = self._target.stack_bytes(stack_pointer, _STACK_COPY_BYTES)
+            registers, _, copy = ptrace.copy_thread(
+                self._target, thread.tid, self._arch, _STACK_COPY_BYTES
+            )
         except OSError as error:
             if error.errno == errno.EPERM:
                 self.refusal = self._explain_refusal()

@@ -155,13 +155,21 @@ def syscall(pid: int, tid: int) -> RawSyscall | None:
     return parse_syscall(read_bytes(f"/proc/{pid}/task/{tid}/syscall"))
 
 
-def descendants(pid: int) -> list[int]:
-    """Parents come before their children. `pid` itself is left out."""
+def children_by_parent() -> dict[int, list[int]]:
     children: dict[int, list[int]] = {}
-    for other in numbered_entries("/proc"):
-        if found := stat(other):
-            children.setdefault(found.ppid, []).append(other)
+    for pid in numbered_entries("/proc"):
+        if found := stat(pid):
+            children.setdefault(found.ppid, []).append(pid)
+    return children
+
+
+def take_descendants(pid: int, children: dict[int, list[int]]) -> list[int]:
+    """Removes them from `children`. Parents come before their children; `pid` is left out."""
     family = children.pop(pid, [])
     for member in family:
         family.extend(children.pop(member, ()))
     return family
+
+
+def descendants(pid: int) -> list[int]:
+    return take_descendants(pid, children_by_parent())

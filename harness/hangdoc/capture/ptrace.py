@@ -2,12 +2,14 @@
 
 import ctypes
 import os
+import struct
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hangdoc.capture.arch import Arch
 from hangdoc.capture.libdw import libc
+from hangdoc.capture.target import Target
 
 _GETREGS, _DETACH, _SEIZE, _INTERRUPT = 12, 17, 0x4206, 0x4207
 _ANY_THREAD = 0x40000000
@@ -32,7 +34,7 @@ def _wait_for_stop(tid: int) -> int:
 
 
 @contextmanager
-def stopped(tid: int, arch: Arch) -> Iterator[bytes]:
+def _stopped(tid: int, arch: Arch) -> Iterator[bytes]:
     """Yields the thread's `user_regs_struct`. Raises OSError when it cannot be stopped.
 
     A thread that never stops cannot be detached either, so call this from a thread that ends.
@@ -50,3 +52,11 @@ def stopped(tid: int, arch: Arch) -> Iterator[bytes]:
         yield registers.raw
     finally:
         ptrace(_DETACH, tid, None, pending_signal)
+
+
+def copy_thread(target: Target, tid: int, arch: Arch, stack_bytes: int) -> tuple[bytes, int, bytes]:
+    """Its registers, its stack pointer and the stack above that, all from one stop."""
+    slot = arch.register_slots[arch.stack_pointer]
+    with _stopped(tid, arch) as registers:
+        (top,) = struct.unpack_from("<Q", registers, 8 * slot)
+        return registers, top, target.stack_bytes(top, stack_bytes)

@@ -28,8 +28,10 @@ _MAX_SEARCHED_FOR_ERRORS = 4
 
 
 def _tree(root_pid: int, adopter: int | None) -> list[Process]:
-    family = [root_pid, *procfs.descendants(root_pid)]
-    orphans = [pid for pid in procfs.descendants(adopter) if pid not in family] if adopter else []
+    children = procfs.children_by_parent()
+    family = [root_pid, *procfs.take_descendants(root_pid, children)]
+    adopted = procfs.take_descendants(adopter, children) if adopter else []
+    orphans = [pid for pid in adopted if pid != root_pid]
     # `attach` may be pointed at the shell that runs it.
     found = [
         process for pid in family + orphans if pid != os.getpid() and (process := outline(pid))
@@ -179,6 +181,8 @@ class Capture:
             one.assemble_stacks()
         if self.snapshot.depth == "full":
             for module in modules_of("hangdoc.capture.extras"):
+                if not hasattr(module, "collect"):
+                    continue
                 guard = Guard(2 * getattr(module, "SECONDS", _EXTRA_S), self.snapshot.problems)
                 guard.run(module.__name__.rpartition(".")[2], partial(module.collect, self))
         self._guard = Guard(self.options.deadline_s, self.snapshot.problems)

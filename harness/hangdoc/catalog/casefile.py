@@ -15,6 +15,7 @@ from hangdoc.config import for_system, read_toml
 from hangdoc.errors import HangdocError
 from hangdoc.model import Expectation, Kind, Outcome
 from hangdoc.spelling import check_known
+from hangdoc.store.documents import refuse_newer
 
 CASE_FORMAT = 1
 DEFAULT_TIMEOUT_S = 60.0
@@ -73,11 +74,7 @@ def load_case(folder: Path) -> Case:
 def _check_format(number: object, where: str) -> None:
     if type(number) is not int or number < 1:
         raise HangdocError(f"{where}format must be a whole number, such as {CASE_FORMAT}")
-    if number > CASE_FORMAT:
-        raise HangdocError(
-            f"{where}has format {number}, which is newer than this hangdoc's format {CASE_FORMAT}",
-            "Upgrade hangdoc to read it.",
-        )
+    refuse_newer(number, CASE_FORMAT, where)
 
 
 def _convert(table: dict[str, Any], schema: type[T], where: str) -> T:

@@ -4,10 +4,9 @@ import argparse
 
 from hangdoc.api import attach
 from hangdoc.capture.options import CaptureOptions
-from hangdoc.cli.common import add_output_arguments, emit, prose_stream
+from hangdoc.cli.common import add_output_arguments, show_and_emit
 from hangdoc.errors import HangdocError
 from hangdoc.model import Result
-from hangdoc.report.terminal import print_result
 from hangdoc.store import new_run
 
 
@@ -45,13 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
         result = attach(arguments.pid, ptrace=ptrace, intrusive=arguments.intrusive)
     else:
         result = _attach_job(arguments)
-    prose = prose_stream(arguments.json)
-    try:
-        print_result(result, prose, stacks=arguments.stacks)
-    finally:
-        folder = emit(new_run("attach", [result]), arguments)
-    if folder:
-        print(f"Saved in {folder}", file=prose)
+    show_and_emit(new_run("attach", [result]), arguments)
     return int(result.outcome == "hang")
 
 

@@ -94,6 +94,20 @@ def prose_stream(*targets: str | None) -> TextIO:
     return sys.stderr if {"-", "/dev/stdout"} & set(targets) else sys.stdout
 
 
+def show_and_emit(run: Run, arguments: argparse.Namespace) -> None:
+    """For a run of one result, which is saved even if it cannot be printed."""
+    from hangdoc.report.terminal import print_lines, print_result
+    from hangdoc.report.text import Line
+
+    prose = prose_stream(arguments.json)
+    try:
+        print_result(run.results[0], prose, stacks=arguments.stacks)
+    finally:
+        folder = emit(run, arguments)
+    if folder:
+        print_lines([Line(f"Saved in {folder}")], prose)
+
+
 def emit(
     run: Run, arguments: argparse.Namespace, *, save: bool = True, writer: RunWriter | None = None
 ) -> Path | None:

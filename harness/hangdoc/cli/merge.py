@@ -5,10 +5,10 @@ import gc
 import sys
 from pathlib import Path
 
-from hangdoc.cli.common import add_output_arguments, emit, prose_stream
+from hangdoc.cli.common import add_output_arguments, show_and_emit
 from hangdoc.cluster.merging import Merger
 from hangdoc.errors import HangdocError
-from hangdoc.report.terminal import print_lines, print_result
+from hangdoc.report.terminal import print_lines
 from hangdoc.report.text import Line
 from hangdoc.store import new_run
 
@@ -36,11 +36,5 @@ def main(arguments: argparse.Namespace) -> int:
             "none of these runs has a snapshot of a live process",
             "A rank saves one when `hangdoc exec --out DIR` finds a hang or spends its budget.",
         )
-    result, prose = merger.result(), prose_stream(arguments.json)
-    try:
-        print_result(result, prose, stacks=arguments.stacks)
-    finally:
-        folder = emit(new_run("merge", [result]), arguments)
-    if folder:
-        print_lines([Line(f"Saved in {folder}")], prose)
+    show_and_emit(new_run("merge", [merger.result()]), arguments)
     return 0

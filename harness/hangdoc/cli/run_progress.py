@@ -9,7 +9,7 @@ from hangdoc.catalog.trial import Trial
 from hangdoc.model import Result, Run
 from hangdoc.report.safe import one_line
 from hangdoc.report.terminal import print_lines
-from hangdoc.report.text import Line, is_finding, result_lines, status, tally, title
+from hangdoc.report.text import Line, is_finding, result_lines, skip_lines, status, tally, title
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -39,15 +39,7 @@ class RunProgress:
             self._bar.live.stop()
 
     def sum_up(self, run: Run, folder: Path | None) -> None:
-        skipped: dict[tuple[str | None, str], dict[str, None]] = {}
-        for result in run.results:
-            if result.outcome == "skipped":
-                name = f"{result.name} ({result.caveat})" if result.caveat else result.name
-                skipped.setdefault((result.backend, result.reason or ""), {})[name] = None
-        lines = [Line("")]
-        for (backend, reason), names in skipped.items():
-            lines.append(Line(f"Skipped on {backend}: {one_line(', '.join(names))}", "warning"))
-            lines += [Line(f"  {line}") for line in reason.splitlines()]
+        lines = [Line(""), *skip_lines(run)]
         lines += [Line(title(r) + f": {status(r)}", "bad") for r in run.results if is_finding(r)]
         lines.append(tally(run))
         if folder:

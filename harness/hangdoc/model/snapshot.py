@@ -131,6 +131,9 @@ class Problem(Struct, omit_defaults=True):
     covered: bool = False  # another collector supplied the same facts
 
 
+Trigger = Literal["attach", "budget", "idle", "knot", "memory", "crash", "exit", "peer"]
+
+
 class Snapshot(Struct, omit_defaults=True):
     root_pid: int
     processes: list[Process]  # empty when the command had already ended
@@ -144,9 +147,7 @@ class Snapshot(Struct, omit_defaults=True):
     problems: list[Problem] = []
     extras: dict[str, Any] = {}  # each runtime's own facts, by the name of its collector
     # The rest is known only for a command that hangdoc started. "peer": another rank hung.
-    trigger: Literal["attach", "budget", "idle", "knot", "memory", "crash", "exit", "peer"] = (
-        "attach"
-    )
+    trigger: Trigger = "attach"
     elapsed_s: float | None = None
     silent_s: float | None = None  # since its last output
     output_tail: str = ""

@@ -47,17 +47,12 @@ def _others(actor: Actor, tids: list[int]) -> list[Actor]:
     return [other for tid in tids if (other := actor.family.thread(tid)) and other is not actor]
 
 
-def _julia_where(actor: Actor) -> str:
-    """The Julia code to change lies below the C function that blocks."""
-    site = next((frame for frame in actor.user_frames if frame.language == "julia"), None)
-    return f" in {site}" if site else actor.where
-
-
 def _held_up(actor: Actor, resource: str, holders: list[Actor], why: str, advice: str) -> Wait:
     # One that is blocked explains more than one that happens to be running.
     first = min(holders, key=lambda holder: holder.thread.moved)
-    where = _julia_where(first)
+    # The Julia code to change lies below the C function that blocks.
     site = next((frame for frame in first.user_frames if frame.language == "julia"), None)
+    where = f" in {site}" if site else first.where
     return Wait(
         resource,
         "runtime",

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from hangdoc.model import Frame
 from hangdoc.model.ranks import Call
-from hangdoc.runtimes.rank_calls import Operation, Role, library_part, stays_in_call
+from hangdoc.origin import library_part
+from hangdoc.runtimes.rank_calls import Operation, Role, stays_in_call
 from hangdoc.runtimes.scene import Actor
 
 # Open MPI's MPI_Finalize jumps to ompi_mpi_finalize, and leaves no frame of its own.

@@ -26,6 +26,11 @@ def _claims(family: Family, scene: Scene) -> dict[int | str, list[Claim]]:
     return scene.once(("claims", family), index)
 
 
+def _claims_on(awaited: Awaited, actor: Actor, scene: Scene) -> list[Claim]:
+    claims = _claims(actor.family, scene)
+    return [claim for address in awaited.objects for claim in claims.get(address, ())]
+
+
 def _name(awaited: Awaited, claims: list[Claim]) -> str:
     names = (awaited.name, *(hold.name for _, hold in claims))
     return next((name for name in names if name), f"a {awaited.type}")
@@ -77,7 +82,7 @@ def _unclaimed(actor: Actor, awaited: Awaited, scene: Scene) -> Wait:
 
 
 def _plain_lock(actor: Actor, awaited: Awaited, scene: Scene) -> Wait:
-    claims = [c for a in awaited.objects for c in _claims(actor.family, scene).get(a, ())]
+    claims = _claims_on(awaited, actor, scene)
     # A live `with` block outranks what the source suggests.
     certain = [claim for claim in claims if claim[1].how == "with"]
     claims = certain or [claim for claim in claims if claim[1].how == "acquire"]
@@ -107,7 +112,7 @@ def _plain_lock(actor: Actor, awaited: Awaited, scene: Scene) -> Wait:
 
 def _semaphore(actor: Actor, awaited: Awaited, scene: Scene) -> Wait | None:
     """One used as a lock, with `with`. Any other is a plain signal."""
-    claims = [c for a in awaited.objects for c in _claims(actor.family, scene).get(a, ())]
+    claims = _claims_on(awaited, actor, scene)
     if not any(hold.how == "with" for _, hold in claims):
         return None
     wait = _plain_lock(actor, awaited, scene)
@@ -116,7 +121,7 @@ def _semaphore(actor: Actor, awaited: Awaited, scene: Scene) -> Wait | None:
 
 
 def _owned_lock(actor: Actor, awaited: Awaited, scene: Scene) -> Wait | None:
-    claims = [c for a in awaited.objects for c in _claims(actor.family, scene).get(a, ())]
+    claims = _claims_on(awaited, actor, scene)
     name = _name(awaited, claims)
     if owner := actor.family.thread(awaited.owner):
         return Wait(name, "lock", _holders([c for c in claims if c[0] is owner]) or [Holder(owner)])

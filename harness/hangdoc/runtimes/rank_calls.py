@@ -1,11 +1,10 @@
 """What torch.distributed and MPI have in common: a call that needs other ranks."""
 
 from collections.abc import Callable
-from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from hangdoc.model import Frame
-from hangdoc.origin import is_user_code, user_frames
+from hangdoc.origin import library_part, user_frames
 from hangdoc.runtimes.scene import Actor
 
 # "setup" joins or leaves a job or a group. "wait" is for operations started earlier, which may be
@@ -36,11 +35,6 @@ class Operation(NamedTuple):
     @property
     def has_one_peer(self) -> bool:
         return self.peer is not None and self.role in ("send", "receive")
-
-
-def library_part(frames: list[Frame]) -> list[Frame]:
-    """The frames above the user's innermost one."""
-    return list(takewhile(lambda frame: not is_user_code(frame), frames))
 
 
 def stays_in_call(actor: Actor, name_of: Callable[[list[Frame]], object]) -> bool:

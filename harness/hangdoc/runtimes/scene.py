@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from hangdoc.model import Frame, Node, Process, Snapshot, Thread
 from hangdoc.model.python import Activity, Awaited, Task
-from hangdoc.origin import user_frames
+from hangdoc.origin import library_part, user_frames
 
 T = TypeVar("T")
 
@@ -113,9 +113,7 @@ class Actor:
 
     @cached_property
     def library_top(self) -> list[Frame]:
-        """The frames above the user's innermost one."""
-        users = self.user_frames
-        return self.frames[: self.frames.index(users[0])] if users else self.frames
+        return library_part(self.frames)
 
     def inside(self, function: re.Pattern[str]) -> Frame | None:
         """The outermost frame of `library_top` whose function matches."""

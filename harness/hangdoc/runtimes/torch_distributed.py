@@ -4,9 +4,10 @@ import re
 
 from hangdoc.model import Frame
 from hangdoc.model.ranks import Call
+from hangdoc.origin import library_part
 from hangdoc.runtimes import cuda
 from hangdoc.runtimes.cuda_calls import waiting_call
-from hangdoc.runtimes.rank_calls import Operation, Role, library_part, stays_in_call
+from hangdoc.runtimes.rank_calls import Operation, Role, stays_in_call
 from hangdoc.runtimes.scene import Actor, Family, Scene
 
 _ROLES: dict[Role, re.Pattern[str]] = {

@@ -124,9 +124,13 @@ def _check_format(path: Path, plain: Any, what: str) -> None:
     number = plain.get("format") if isinstance(plain, dict) else None
     if type(number) is not int or number < 1:
         raise HangdocError(f'{path}: is not {what}: it lacks a "format" number, such as {FORMAT}')
-    if number > FORMAT:
+    refuse_newer(number, FORMAT, f"{path}: ")
+
+
+def refuse_newer(number: int, newest: int, where: str) -> None:
+    if number > newest:
         raise HangdocError(
-            f"{path}: has format {number}, which is newer than this hangdoc's format {FORMAT}",
+            f"{where}has format {number}, which is newer than this hangdoc's format {newest}",
             "Upgrade hangdoc to read it.",
         )
 

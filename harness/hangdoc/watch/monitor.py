@@ -11,6 +11,7 @@ from typing import Literal
 
 from hangdoc.capture.options import CaptureOptions
 from hangdoc.model import Crash, Diagnosis, Snapshot
+from hangdoc.model.snapshot import Trigger
 from hangdoc.watch.examine import BRIEF_SAMPLE_S, Finding, capture, explain, preload
 from hangdoc.watch.keeper.family import FATAL_SIGNALS, Family
 from hangdoc.watch.knots import KnotFinder
@@ -20,8 +21,6 @@ from hangdoc.watch.output import Output
 from hangdoc.watch.pace import Pace
 from hangdoc.watch.sweep import Sweep
 from hangdoc.watch.usage import Timeline, outgrows
-
-Trigger = Literal["budget", "idle", "knot", "memory", "crash", "exit", "peer"]
 
 _CRASHES_EXAMINED = 8  # a test suite may crash children on purpose, by the hundred
 _CRASH_ECHO_S = 5.0  # a failure this soon after a child's crash is put down to it

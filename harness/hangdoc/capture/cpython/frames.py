@@ -123,6 +123,11 @@ class PyFrame:
         return _untag(memory.word(memory.word(self.address + FRAME_STACK_TOP) - 8))
 
 
+def library_depth(stack: list[PyFrame]) -> int:
+    """How many frames lie above the user's innermost one."""
+    return next((index for index, frame in enumerate(stack) if frame.is_users), len(stack))
+
+
 class FrameReader:
     def __init__(self, heap: Heap) -> None:
         self.heap = heap

@@ -47,7 +47,12 @@ def novelty(samples: list[Fingerprint]) -> list[float]:
         for code, state in dict(sample).items():
             states.setdefault(code, []).append(state)
     return [
-        round((len(set(seen)) - 1) / (len(seen) - 1), 2)
+        share_of_new(seen)
         for seen in reversed(states.values())
         if len(seen) > max(1, len(samples) // 2)
     ]
+
+
+def share_of_new(states: list[int]) -> float:
+    """Of the states after the first."""
+    return round((len(set(states)) - 1) / (len(states) - 1), 2)

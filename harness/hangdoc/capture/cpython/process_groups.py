@@ -1,6 +1,6 @@
 """Reads torch.distributed's own record of a process's rank, its groups and its current calls."""
 
-from hangdoc.capture.cpython.frames import PyFrame
+from hangdoc.capture.cpython.frames import PyFrame, library_depth
 from hangdoc.capture.cpython.interpreter import MainInterpreter
 from hangdoc.capture.cpython.layout import BODY, FUNCTION_GLOBALS
 from hangdoc.capture.cpython.objects import or_else
@@ -106,5 +106,4 @@ class ProcessGroups:
 
 def _above_users_code(stack: list[PyFrame]) -> list[PyFrame]:
     """With the user's innermost frame, so that no thread's list is empty."""
-    first = next((index for index, frame in enumerate(stack) if frame.is_users), len(stack))
-    return stack[: first + 1]
+    return stack[: library_depth(stack) + 1]

@@ -2,7 +2,7 @@
 
 import struct
 
-from hangdoc.capture.cpython.frames import PyFrame
+from hangdoc.capture.cpython.frames import PyFrame, library_depth
 from hangdoc.capture.cpython.holds import LOCK, RLOCK, SHARED_LOCK
 from hangdoc.capture.cpython.interpreter import MainInterpreter
 from hangdoc.capture.cpython.layout import BODY
@@ -40,8 +40,7 @@ _IDLE_ON_DESCRIPTORS = (
 
 def library_top(stack: list[PyFrame]) -> list[PyFrame]:
     """The frames above the user's innermost one, as far as they call each other directly."""
-    first_users = next((i for i, frame in enumerate(stack) if frame.is_users), len(stack))
-    return stack[: min(first_users, 8)]
+    return stack[: min(library_depth(stack), 8)]
 
 
 def _waits_on_condition(frame: PyFrame, blocker: int) -> bool:

@@ -6,7 +6,6 @@ import re
 from hangdoc.capture.aftermath import Ending
 from hangdoc.capture.deadline import Deadline
 from hangdoc.capture.memory import Memory
-from hangdoc.capture.snapshot import Capture
 from hangdoc.capture.sources import save_lines
 from hangdoc.capture.target import Target
 from hangdoc.model import Frame, Process
@@ -14,10 +13,6 @@ from hangdoc.model.chapel import EXTRA, OffGpu
 
 _HALT = re.compile(r"^(\S.*\.chpl):(\d{1,9}): error: assertOnGpu\(\) failed", re.MULTILINE)
 _LINES_BEFORE = 60
-
-
-def collect(_capture: Capture, _deadline: Deadline) -> None:
-    """A live Chapel program is read as any native one is."""
 
 
 def collect_after_failure(ending: Ending, _deadline: Deadline) -> None:
