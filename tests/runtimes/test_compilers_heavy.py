@@ -40,6 +40,21 @@ def build():
 
 build()
 """
+TORCH = """
+import torch
+
+def unrolled(x):
+    for i in range(1_000_000):
+        x = x * x + i
+    return x
+
+def build():
+    compiled = torch.compile(unrolled, backend="eager")
+    print("compiling", flush=True)
+    compiled(torch.ones(4))
+
+build()
+"""
 JULIA = """
 @generated unrolled(x) = Expr(:block, (:(x = x > $i ? sin(x) : x / $i) for i in 1:4000)...)
 function build()
@@ -80,10 +95,11 @@ def test_nvcc_s_phase_is_its_busy_child_and_the_source_is_the_user_s(mode, progr
     ("program", "script", "compiler"),
     [
         (sys.executable, TRITON, "Triton"),
+        (sys.executable, TORCH, "torch.compile"),
         ("julia1.10", JULIA, "Julia's JIT"),
         ("julia1.12", JULIA, "Julia's JIT"),
     ],
-    ids=["triton", "julia1.10", "julia1.12"],
+    ids=["triton", "torch", "julia1.10", "julia1.12"],
 )
 def test_a_jit_s_culprit_is_the_calling_line(program, script, compiler, tmp_path):
     name = "app.jl" if script is JULIA else "app.py"
