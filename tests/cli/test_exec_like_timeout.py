@@ -246,6 +246,25 @@ def test_a_suspended_job_stops_and_continues_whole(alike):
     assert all(alike(observe))
 
 
+HELD_AFTER_THE_START = """
+import threading
+from hangdoc.cli import main
+from hangdoc.watchdog.output import Output
+
+Output.release_streams = lambda self: threading.Event().wait()
+main()
+"""
+
+
+def test_a_stop_reaches_a_command_that_has_only_just_started():
+    with command_and_child([*python(HELD_AFTER_THE_START), "exec"]) as (process, pids):
+        try:
+            os.killpg(process.pid, signal.SIGTSTP)
+            assert all(wait_for_state(pid, "T") for pid in (process.pid, *pids))
+        finally:
+            process.kill()
+
+
 def test_term_ends_a_stopped_command_and_its_children(alike):
     def observe(wrapper):
         with command_and_child(wrapper) as (process, pids):

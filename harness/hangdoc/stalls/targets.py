@@ -122,11 +122,10 @@ def started(argv: Sequence[str], options: WatchOptions) -> Iterator[Started]:
         output = Output(options) if options.progress and options.progress.output else None
         if output:
             stack.callback(output.finish, _READER_DEADLINE_S, lambda: not forwarder.interrupted_by)
-        launch = Launch(argv, options, output.streams if output else {})
+        launch = Launch(argv, options, output.streams if output else {}, forwarder)
         stack.callback(launch.close, kill=False)
         if output:
             output.release_streams()
-        stack.enter_context(forwarder.forwarding(launch, "group"))
         target = Started(launch, output)
         if options.progress and not output:
             target.progress = Progress(options.progress)

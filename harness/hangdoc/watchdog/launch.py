@@ -6,12 +6,14 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from hangdoc.errors import HangdocError
 from hangdoc.runtimes import launch_environment
 from hangdoc.watchdog.keeper.channel import Channel
 from hangdoc.watchdog.options import WatchOptions
+from hangdoc.watchdog.signals import Forwarder
 
 _BOOT = (
     "import sys; sys.path.append(sys.argv[1]); from keeper.serve import main;"
@@ -28,9 +30,13 @@ class Launch:
     """A running command. `streams` are the descriptors that replace its 0, 1 or 2."""
 
     def __init__(
-        self, argv: Sequence[str], options: WatchOptions, streams: Mapping[int, int]
+        self,
+        argv: Sequence[str],
+        options: WatchOptions,
+        streams: Mapping[int, int],
+        forwarder: Forwarder | None = None,
     ) -> None:
-        self.argv = argv
+        self.argv, self._forwarder = argv, forwarder
         self.pid = 0
         self.status: int | None = None  # negative for a signal
         self.start_error = 0  # the errno that kept it from starting
@@ -83,6 +89,8 @@ class Launch:
 
     def close(self, kill: bool) -> None:
         """Dismiss the keeper, which first kills what is left of the tree or lets it be."""
+        if self._forwarder:
+            self._forwarder.dismiss(self)
         self._channel.send("kill" if kill else "leave")
         while self._events.poll(1000 * _REPLY_DEADLINE_S):
             report = self._channel.receive()
@@ -111,11 +119,13 @@ class Launch:
             **options.caller._asdict(),
         }
         lend_terminal = self.group == "own" and not options.parallel
-        self._channel.send(
-            "start", command, options.passthrough, lend_terminal, options.catch_crash, scratch
-        )
-        if options.outlives_watchdog:
-            self._channel.send("spare")
+        scope = "command" if options.foreground else "group"
+        with self._forwarder.admitting(self, scope) if self._forwarder else nullcontext():
+            self._channel.send(
+                "start", command, options.passthrough, lend_terminal, options.catch_crash, scratch
+            )
+            if options.outlives_watchdog:
+                self._channel.send("spare")
         if not self.wait_until(lambda: self.pid, _REPLY_DEADLINE_S):
             raise HangdocError("the command did not start in time", "Is the machine overloaded?")
 

@@ -77,7 +77,7 @@ class Session:
                 stack.enter_context(forwarder.holding_signals())
             self._output = Output(self.options)
             try:
-                launch = Launch(self.argv, self.options, self._output.streams)
+                launch = Launch(self.argv, self.options, self._output.streams, forwarder)
                 self._output.release_streams()
                 self._supervise(launch)
             except BaseException:
@@ -145,18 +145,14 @@ class Session:
         self.pid = launch.pid
         kill_the_rest = True
         try:
-            with ExitStack() as stack:
-                if self._forwarder:
-                    scope = "command" if self.options.foreground else "group"
-                    stack.enter_context(self._forwarder.forwarding(launch, scope))
-                self._follow(launch)
-                if self.hung:
-                    if self.peers and self.examination:
-                        self._wait_for_peers(launch, self.peers, self.examination)
-                    kill_the_rest = self._end(launch)
-                else:
-                    self._elapsed_s = launch.ended_s
-                    kill_the_rest = self.options.end_daemons or self._is_called_off
+            self._follow(launch)
+            if self.hung:
+                if self.peers and self.examination:
+                    self._wait_for_peers(launch, self.peers, self.examination)
+                kill_the_rest = self._end(launch)
+            else:
+                self._elapsed_s = launch.ended_s
+                kill_the_rest = self.options.end_daemons or self._is_called_off
         finally:
             launch.close(kill_the_rest)
             self.status = launch.status

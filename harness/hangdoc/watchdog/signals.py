@@ -5,8 +5,10 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from hangdoc.watchdog.launch import Launch
+if TYPE_CHECKING:
+    from hangdoc.watchdog.launch import Launch
 
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _JOB_CONTROL = {signal.SIGTSTP, signal.SIGCONT}
@@ -49,17 +51,18 @@ class Forwarder:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     @contextmanager
-    def forwarding(self, launch: Launch, scope: str) -> Iterator[None]:
+    def admitting(self, launch: "Launch", scope: str) -> Iterator[None]:
+        """Around the order to start a command, so that no stop falls between and misses it."""
         with self._lock:
+            yield
             self._scopes[launch] = scope
             for number in {*self._missed, self.interrupted_by or 0} - {0}:
                 launch.send_signal(number, scope)
             self._missed.clear()
-        try:
-            yield
-        finally:
-            with self._lock:
-                del self._scopes[launch]
+
+    def dismiss(self, launch: "Launch") -> None:
+        with self._lock:
+            self._scopes.pop(launch, None)
 
     def _listen(self) -> None:
         while True:
@@ -70,24 +73,24 @@ class Forwarder:
             # Our own stop is made pending at once, so that an early `fg` cancels it.
             if sent.si_signo == signal.SIGTSTP and signal.SIGCONT not in signal.sigpending():
                 signal.raise_signal(signal.SIGTSTP)
-            self._forward(sent.si_signo, typed)
-            if sent.si_signo == signal.SIGTSTP:
-                _suspend()
-                self._forward(signal.SIGCONT, typed=False)
+            with self._lock:
+                self._forward(sent.si_signo, typed)
+                if sent.si_signo == signal.SIGTSTP:
+                    _suspend()
+                    self._forward(signal.SIGCONT, typed=False)
 
     def _forward(self, number: int, typed: bool) -> None:
-        with self._lock:
-            if number in _ENDING:
-                self.interrupted_by = number
-            elif not self._scopes and number not in _JOB_CONTROL:
-                self._missed.append(number)
-            for launch, scope in self._scopes.items():
-                # A terminal signals its whole foreground group, and so does a shell's `fg`.
-                if launch.group == "shared" and (typed or number in _JOB_CONTROL):
-                    continue
-                launch.send_signal(number, scope)
-                if number in _ENDING and scope == "group":
-                    launch.send_signal(signal.SIGCONT, scope)  # or a stopped one would not end
+        if number in _ENDING:
+            self.interrupted_by = number
+        elif not self._scopes and number not in _JOB_CONTROL:
+            self._missed.append(number)
+        for launch, scope in self._scopes.items():
+            # A terminal signals its whole foreground group, and so does a shell's `fg`.
+            if launch.group == "shared" and (typed or number in _JOB_CONTROL):
+                continue
+            launch.send_signal(number, scope)
+            if number in _ENDING and scope == "group":
+                launch.send_signal(signal.SIGCONT, scope)  # or a stopped one would not end
 
 
 def _suspend() -> None:
