@@ -2,6 +2,7 @@
 
 import argparse
 import fcntl
+import json
 import os
 import re
 import select
@@ -193,6 +194,18 @@ def test_a_pythonpath_that_leads_to_hangdoc_is_followed(installed, tmp_path):
 def test_pythoninspect_opens_no_prompt_without_the_launcher():
     argv = [*HANGDOC, "exec", "sh", "-c", "exit $PYTHONINSPECT"]
     assert run(argv, env={**os.environ, "PYTHONINSPECT": "3"}) == (3, b"", b"")
+
+
+def test_pythonunbuffered_cuts_no_output_short_without_the_launcher():
+    """A stop ends a write to a full pipe early, as gVisor does by itself."""
+    long_words = ["x" * 100_000] * 3
+    argv = [*HANGDOC, "exec", "--json", "-", "--", "true", *long_words]
+    with running(argv, env={**os.environ, "PYTHONUNBUFFERED": "1"}) as process:
+        assert select.select([process.stdout], [], [], DEADLINE_S)[0]
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+        process.send_signal(signal.SIGCONT)
+        assert json.load(process.stdout)["results"][0]["command"][1:] == long_words
 
 
 @pytest.mark.parametrize(
