@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable
 
 _PAGE = 4096
-_MAX_CACHED_PAGES = 8192
+_MAX_CACHED_PAGES = 4096
 _MAX_READ = 1 << 27
 _WORD = struct.Struct("<Q")
 
