@@ -10,8 +10,8 @@ import pytest
 from hangdoc.diagnose import diagnose
 from hangdoc.snapshot.take import take_snapshot
 from hangdoc.target import procfs
-from hangs import FULL, at_rest
-from runtime_support import NO_ALARM
+from hangs import FULL, at_rest, prepare
+from platform_support import HOST_CASES, SURVIVORS, too_slow_for_ci
 from targets import DEADLOCK, HANGDOC, hangdoc, python
 
 
@@ -33,17 +33,39 @@ def test_a_launcher_that_found_no_signal_masks_still_hands_signals_on(tmp_path):
     assert (done.returncode, done.stdout) == (0, b"alive\n")
 
 
-@pytest.mark.runtimes
-@pytest.mark.timeout(600)
-def test_in_gvisor_a_hang_is_ended_with_a_note_and_a_healthy_program_is_left_alone(tmp_path):
-    sandbox = ["runsc", "--network=none", "--root", tmp_path, "do"]
+def in_gvisor(folder, *words, **settings):
+    """The results of a command of hangdoc's."""
+    sandbox = ["runsc", "--network=none", "--root", folder / "runsc", "do"]
     if not shutil.which("runsc") or subprocess.call([*sandbox, *HANGDOC, "--version"]):
         pytest.skip("needs a runsc that can start a sandbox here")
-    command = [*HANGDOC, "run", "lock-inversion", "--bundled", "--out", "/tmp", "--json", "-"]
+    command = [*sandbox, *HANGDOC, words[0], "--out", "/tmp", "--json", "-", *words[1:]]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=False, **settings)
+    return json.loads(done.stdout.splitlines()[-1])["results"]
 
-    done = subprocess.run([*sandbox, *command], stdout=subprocess.PIPE, check=False)
 
-    bug, twin = json.loads(done.stdout)["results"]
-    assert (bug["outcome"], twin["outcome"]) == ("hang", "ok")
-    assert bug["diagnosis"]["kind"] in NO_ALARM
-    assert any("gVisor" in note for note in bug["diagnosis"]["notes"])
+@pytest.mark.runtimes
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name == "lock-inversion" else too_slow_for_ci)
+        for name in HOST_CASES
+        if name != "external-wait"  # the sandbox may not open a named pipe in the host's folder
+    ],
+)
+def test_a_hang_is_ended_and_is_right_or_says_what_is_missing(name, tmp_path):
+    bug, twin = in_gvisor(tmp_path, "run", name, "--bundled", "--backend", "host")
+
+    assert twin["outcome"] == "ok"
+    if not bug.get("as_expected"):
+        assert (bug["outcome"], bug["diagnosis"]["kind"]) == ("hang", "undetermined")
+        assert any("gVisor" in note for note in bug["diagnosis"]["notes"])
+
+
+@too_slow_for_ci
+@pytest.mark.runtimes
+@pytest.mark.parametrize("name", SURVIVORS)
+def test_a_program_that_ends_well_is_left_to(name, tmp_path):
+    command = prepare(SURVIVORS[name], tmp_path)
+    (result,) = in_gvisor(tmp_path, "exec", "--timeout", "100", "--", *command, cwd=tmp_path)
+    assert result["outcome"] == "ok", result

@@ -4,19 +4,29 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hangdoc.catalog.trial import Trial, run_trial
 from hangdoc.report.text import as_text, result_lines
 from hangdoc.watchdog import WatchOptions, watch_command
 from hangs import prepare
-from platform_support import HOST_CASES, SURVIVORS, built_by, compiler_for
+from platform_support import (
+    HOST_CASES,
+    LOADER,
+    SURVIVORS,
+    built_by,
+    compiler_for,
+    glibc_folder,
+    too_slow_for_ci,
+)
 from targets import DEADLINE_S
 
 pytestmark = [pytest.mark.runtimes, pytest.mark.timeout(600)]
 
 PYTHONS = ["python3.9", "python3.15", "python3.13t", "python3.14t"]
-LIBCS = ["2.17", "2.28", "newest", "musl"]
+GLIBCS = ["2.17", "2.28", "newest"]
+LIBCS = [*GLIBCS, "musl"]
 RECIPES = {name: case.recipes["host"] for name, case in HOST_CASES.items()}
 IN_PYTHON = [name for name, recipe in RECIPES.items() if "{python}" in recipe.commands["bug"]]
 IN_C = [
@@ -51,21 +61,48 @@ def check(name, recipe, is_right=lambda result: result.as_expected):
     return bug
 
 
-@pytest.mark.parametrize("python", PYTHONS)
-@pytest.mark.parametrize("name", IN_PYTHON)
-def test_case_on_python(name, python, monkeypatch):
-    path, recipe = installed(python), RECIPES[name]
+def check_on_python(name, path):
+    recipe = RECIPES[name]
     for need in recipe.needs:
         if need.module and subprocess.call([path, "-c", f"import {need.module}"]):
-            pytest.skip(f"{python} lacks {need.module}")
-    if recipe.expected.kind == "gil-inversion":
-        monkeypatch.setenv("PYTHON_GIL", "1")  # as after the import of an extension that needs it
+            pytest.skip(f"{path} lacks {need.module}")
     commands = {
         variant: [path if word == "{python}" else word for word in words]
         for variant, words in recipe.commands.items()
     }
     programs = [need for need in recipe.needs if need.program]
-    assert path in check(name, replace(recipe, commands=commands, needs=programs)).command
+    bug = check(name, replace(recipe, commands=commands, needs=programs))
+    assert path in bug.command
+    return bug
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+@pytest.mark.parametrize("name", IN_PYTHON)
+def test_case_on_python(name, python, monkeypatch):
+    if RECIPES[name].expected.kind == "gil-inversion":
+        monkeypatch.setenv("PYTHON_GIL", "1")  # as after the import of an extension that needs it
+    check_on_python(name, installed(python))
+
+
+def python_on(glibc, folder):
+    """An environment of CPython 3.9, which is built for glibc 2.17, with another loader."""
+    home, libraries = Path(installed("python3.9")).resolve().parents[1], glibc_folder(glibc)
+    (folder / "bin").mkdir()
+    (folder / "lib").symlink_to(home / "lib")
+    path = str(shutil.copy(home / "bin/python3.9", folder / "bin"))
+    search = ["--force-rpath", "--set-rpath", f"{libraries}:{home}/lib"]
+    for change in (search, ["--set-interpreter", libraries / LOADER]):
+        subprocess.run([installed("patchelf"), *change, path], check=True)
+    return path
+
+
+@too_slow_for_ci
+@pytest.mark.parametrize("glibc", GLIBCS)
+@pytest.mark.parametrize("name", IN_PYTHON)
+def test_python_case_on_glibc(name, glibc, monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", compiler_for(glibc))
+    bug = check_on_python(name, python_on(glibc, tmp_path))
+    assert any(".runtimes/glibc" in path for path in bug.snapshots[0].processes[0].modules)
 
 
 @pytest.mark.parametrize("libc", LIBCS)

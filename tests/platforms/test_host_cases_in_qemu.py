@@ -1,10 +1,9 @@
 """The catalogue's host cases, and programs that end well, as an ordinary user in an emulator.
 
-Too slow for CI, so it runs only with WHOLE_CATALOG_IN_QEMU=1. It needs g++-aarch64-linux-gnu.
+It needs g++-aarch64-linux-gnu.
 """
 
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -14,13 +13,13 @@ import pytest
 from guests import run_in_guest
 from hangdoc.catalog.placeholders import fill
 from hangs import prepare
-from platform_support import HOST_CASES, ROOT, SURVIVORS, built_by
+from platform_support import HOST_CASES, ROOT, SURVIVORS, built_by, too_slow_for_ci
 
 DEADLINE_S = 3600
 pytestmark = [
     pytest.mark.runtimes,
     pytest.mark.timeout(2 * DEADLINE_S),
-    pytest.mark.skipif("WHOLE_CATALOG_IN_QEMU" not in os.environ, reason="slow"),
+    too_slow_for_ci,
     pytest.mark.parametrize("machine", ["x86_64", "aarch64"]),
 ]
 

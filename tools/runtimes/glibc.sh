@@ -3,7 +3,7 @@
 # Debian's unstable suite.
 . tools/runtimes.sh
 
-apt_install musl-tools
+apt_install musl-tools patchelf
 for version in 2.17 2.28; do conda_install "glibc$version" "sysroot_linux-64=$version"; done
 
 folder=$RUNTIMES/glibc
