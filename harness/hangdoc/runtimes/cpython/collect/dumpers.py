@@ -1,6 +1,5 @@
 """Python stacks from py-spy, which is not allowed to stop the target."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -8,7 +7,9 @@ import sys
 import sysconfig
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import msgspec
 
 from hangdoc.errors import HangdocError
 from hangdoc.model import Frame
@@ -24,14 +25,35 @@ class Dump(NamedTuple):
     frames: list[PythonFrame]
 
 
+class _SpiedFrame(msgspec.Struct):
+    name: str
+    filename: str
+    line: int
+    is_entry: bool = False
+    is_shim_entry: bool = False
+
+
+class _SpiedThread(msgspec.Struct):
+    frames: msgspec.Raw  # many threads have the same, which are then decoded once
+    thread_id: int = 0
+    os_thread_id: int | None = None
+    thread_name: str | None = None
+
+
 def py_spy_path() -> str | None:
     beside_us = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable)]
     return shutil.which("py-spy", path=os.pathsep.join([*beside_us, *os.get_exec_path()]))
 
 
-@lru_cache(maxsize=4096)
-def _frame(name: str, file: str, line: int, is_entry: bool) -> PythonFrame:
-    return PythonFrame(Frame(name, file, line or None, "python"), is_entry)
+@lru_cache(maxsize=64)
+def _frames(text: bytes) -> list[PythonFrame]:
+    return [
+        PythonFrame(
+            Frame(f.name, f.filename, f.line or None, "python"), f.is_entry or f.is_shim_entry
+        )
+        for f in msgspec.json.decode(text, type=list[_SpiedFrame])
+        if f.filename != INIT_SHIM
+    ]
 
 
 class Dumper:
@@ -59,15 +81,14 @@ class Dumper:
         try:
             child = self._started()
             output, errors = child.communicate(timeout=seconds)
-            threads = json.loads(output) if child.returncode == 0 else None
-        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            if child.returncode == 0:
+                return _by_tid(msgspec.json.decode(output, type=list[_SpiedThread]), self._target)
+        except (OSError, ValueError, msgspec.DecodeError, subprocess.TimeoutExpired) as error:
             raise HangdocError(f"py-spy gave no stacks: {type(error).__name__}") from error
         finally:
             self.close()
-        if threads is None:
-            lines = errors.decode(errors="replace").strip().splitlines() or ["no message"]
-            raise HangdocError(f"py-spy failed: {lines[0][:200]}")
-        return _by_tid(threads, self._target)
+        lines = errors.decode(errors="replace").strip().splitlines() or ["no message"]
+        raise HangdocError(f"py-spy failed: {lines[0][:200]}")
 
     def close(self) -> None:
         if child := self._child:
@@ -79,22 +100,12 @@ class Dumper:
                 child.wait(_EXIT_S)
 
 
-def _by_tid(threads: list[dict[str, Any]], target: Target) -> dict[int, Dump]:
+def _by_tid(threads: list[_SpiedThread], target: Target) -> dict[int, Dump]:
     dumps = {}
     known = {thread.tid for thread in target.process.threads}
     for thread in threads:
-        reported = thread.get("os_thread_id") or 0
-        tid = target.tid_of_pthread(thread.get("thread_id", 0)) or target.outer_tid(reported)
-        frames = [
-            _frame(
-                frame["name"],
-                frame["filename"],
-                frame["line"],
-                bool(frame.get("is_entry") or frame.get("is_shim_entry")),
-            )
-            for frame in thread["frames"]
-            if frame["filename"] != INIT_SHIM
-        ]
-        if frames and (tid := tid or reported) in known:
-            dumps[tid] = Dump(thread.get("thread_name"), frames)
+        reported = thread.os_thread_id or 0
+        tid = target.tid_of_pthread(thread.thread_id) or target.outer_tid(reported) or reported
+        if tid in known and (frames := _frames(bytes(thread.frames))):
+            dumps[tid] = Dump(thread.thread_name, frames)
     return dumps
