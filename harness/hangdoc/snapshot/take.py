@@ -93,6 +93,8 @@ class Steps:
             self._each("sockets", lambda one, deadline: one.read_sockets(sockets, deadline))
         self.observe_runtimes()
         self._guard.run("outsiders", self._find_outsiders)
+        if self._snapshot.depth == "probe":
+            self._each("native stacks", Examination.name_futex_callers, only_detail=True)
         time.sleep(max(0.0, settled - time.monotonic()))
         self.measure()
         if self._is_thorough and not self._options.registers:
@@ -153,11 +155,10 @@ class Steps:
             self.measure()
 
     def take_stacks(self) -> None:
-        probe, problems = self._snapshot.depth == "probe", self._snapshot.problems
-        for one in self.examinations:
+        problems = self._snapshot.problems
+        for one in self.examinations if self._snapshot.depth != "probe" else ():
             if ("samples", one.process.pid) not in self._failed:
-                step = one.name_futex_callers if probe else one.unwind
-                self._run("native stacks", step, one.process.pid, only_detail=True)
+                self._run("native stacks", one.unwind, one.process.pid, only_detail=True)
         self._guard = Guard(self._options.deadline_s, problems)
         self._collect(Collector.add_frames)
         for thread in (thread for one in self.examinations for thread in one.process.threads):

@@ -107,7 +107,7 @@ class Probing:
         if wait is None or wait.timed or wait.name != "futex":
             return math.inf
         self._credit_s -= _HURRY_COST_S + _HURRY_COST_PER_THREAD_S * len(sweep.threads)
-        return _HURRIED_PAUSE_S
+        return max(0.0, sweep.looked_at + _HURRIED_PAUSE_S - time.monotonic())
 
     def run(self, take_probe: Callable[[], Examination]) -> Examination:
         wall, cpu = time.monotonic(), time.process_time()

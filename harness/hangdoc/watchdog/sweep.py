@@ -33,6 +33,7 @@ class Sweep:
         self.moved: set[ThreadId] = set()  # new threads too
         self.gone: set[ThreadId] = set()
         self.started = 0  # how many threads are new
+        self.looked_at = 0.0
         self._list_processes = list_processes
         self._counters: dict[ThreadId, bytes] = {}
         self._cpu_ns: dict[int, int | None] = {}
@@ -61,6 +62,7 @@ class Sweep:
         self.gone = before.keys() - self._counters.keys()
         for thread in self._open.keys() - self._counters.keys():
             os.close(self._open.pop(thread))
+        self.looked_at = time.monotonic()
 
     def close(self) -> None:
         while self._open:
