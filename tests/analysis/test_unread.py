@@ -1,14 +1,13 @@
 """What could not be read is unknown, and never absent."""
 
 import os
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from hangdoc.diagnose import diagnose
 from hangdoc.model import Problem
 from hangs import snapshot_of
+from platform_support import LOADER, glibc_folder
 from targets import HANGDOC, compile_c, python
 
 FULL_PIPE = """
@@ -78,16 +77,14 @@ def test_a_process_with_its_own_seccomp_filter_is_not_asked_for_its_timers(tmp_p
 @pytest.mark.skipif(os.geteuid() != 0, reason="a PID namespace needs root")
 def test_a_join_on_glibc_2_43_is_no_join_of_thread_2(tmp_path):
     """The joiner's futex holds 2, and so does the main thread's id in a new PID namespace."""
-    if not (loader := shutil.which("ld-newest-glibc")):
-        pytest.skip("needs glibc 2.43 or later")
+    libraries = glibc_folder("newest")
     source = """
         #include <pthread.h>
         #include <unistd.h>
         void *work(void *unused) { sleep(200); }
         int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); }
     """
-    libraries = Path(loader).resolve().parent
-    command = f"{loader} --library-path {libraries} {compile_c(tmp_path, source)}; true"
+    command = f"{libraries / LOADER} --library-path {libraries} {compile_c(tmp_path, source)}; true"
     found = diagnose([snapshot_of(["unshare", "-pf", "--mount-proc", "sh", "-c", command])])
     assert found.kind == "slow"
     assert any(edge.via == "join" and edge.holder != edge.waiter for edge in found.edges)
