@@ -14,6 +14,8 @@ from hangs import FULL, at_rest, prepare
 from platform_support import HOST_CASES, SURVIVORS, too_slow_for_ci
 from targets import DEADLOCK, HANGDOC, hangdoc, python
 
+NEED_NO_WAITS = ("busy-loop", "chapel-exported-on", "jit-inline-blowup")
+
 
 def test_with_no_system_calls_to_see_it_says_so_rather_than_guess(monkeypatch):
     with at_rest(python(DEADLOCK, "tangle()")) as process:
@@ -40,7 +42,7 @@ def in_gvisor(folder, *words, **settings):
         pytest.skip("needs a runsc that can start a sandbox here")
     command = [*sandbox, *HANGDOC, words[0], "--out", "/tmp", "--json", "-", *words[1:]]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False, **settings)
-    return json.loads(done.stdout.splitlines()[-1])["results"]
+    return json.loads(done.stdout)["results"]
 
 
 @pytest.mark.runtimes
@@ -57,7 +59,9 @@ def test_a_hang_is_ended_and_is_right_or_says_what_is_missing(name, tmp_path):
     bug, twin = in_gvisor(tmp_path, "run", name, "--bundled", "--backend", "host")
 
     assert twin["outcome"] == "ok"
-    if not bug.get("as_expected"):
+    if name in NEED_NO_WAITS:
+        assert bug["as_expected"], bug["diagnosis"]
+    else:
         assert (bug["outcome"], bug["diagnosis"]["kind"]) == ("hang", "undetermined")
         assert any("gVisor" in note for note in bug["diagnosis"]["notes"])
 
