@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 from hangdoc.diagnose import diagnose
@@ -17,13 +18,29 @@ from targets import DEADLOCK, HANGDOC, hangdoc, python
 NEED_NO_WAITS = ("busy-loop", "chapel-exported-on", "jit-inline-blowup")
 
 
+def hide_waits(monkeypatch):
+    for reader in ("syscall", "schedule", "shows_system_calls"):
+        monkeypatch.setattr(procfs, reader, lambda *_: None)
+
+
 def test_with_no_system_calls_to_see_it_says_so_rather_than_guess(monkeypatch):
     with at_rest(python(DEADLOCK, "tangle()")) as process:
-        for reader in ("syscall", "schedule", "shows_system_calls"):
-            monkeypatch.setattr(procfs, reader, lambda *_: None)
+        hide_waits(monkeypatch)
         found = diagnose([take_snapshot(process.pid, FULL)])
     assert found.kind == "undetermined"
     assert "gVisor" in found.summary
+
+
+@pytest.mark.parametrize(("step", "kind"), [("time.sleep(1)", "undetermined"), ("0", "busy-loop")])
+def test_a_poll_that_is_charged_every_tick_is_no_busy_loop(step, kind, monkeypatch):
+    def charged(pid, tid, read=procfs.thread_stat):
+        return read(pid, tid)._replace(cpu_s=time.monotonic())
+
+    with at_rest(python("import time; print()", f"while True: {step}"), spins=True) as process:
+        hide_waits(monkeypatch)
+        monkeypatch.setattr(procfs, "thread_stat", charged)
+        found = diagnose([take_snapshot(process.pid, FULL)])
+    assert found.kind == kind, found.summary
 
 
 def test_a_launcher_that_found_no_signal_masks_still_hands_signals_on(tmp_path):

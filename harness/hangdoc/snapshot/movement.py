@@ -2,6 +2,7 @@
 
 import time
 
+from hangdoc.model import Thread
 from hangdoc.target import procfs
 from hangdoc.target.process import Target
 
@@ -9,6 +10,14 @@ from hangdoc.target.process import Target
 def _io_bytes(pid: int) -> int:
     fields = procfs.parse_fields(procfs.read_bytes(f"/proc/{pid}/io"))
     return int(fields.get("rchar", 0)) + int(fields.get("wchar", 0))
+
+
+def _ticks_used_s(pid: int, thread: Thread) -> float:
+    """gVisor charges a whole tick to a poll that wakes with it, so there it must be seen to run."""
+    stat = procfs.thread_stat(pid, thread.tid)
+    if stat and (procfs.shows_system_calls() or thread.state == stat.state == "R"):
+        return stat.cpu_s - thread.cpu_s
+    return 0.0
 
 
 class Movement:
@@ -26,8 +35,7 @@ class Movement:
             before, after = self._before[thread.tid], procfs.schedule(process.pid, thread.tid)
             if before is None or after is None or not after.slices:
                 # Without the scheduler's counters, or without the thread, stillness is unproven.
-                stat = procfs.thread_stat(process.pid, thread.tid)
-                used_ns = (stat.cpu_s - thread.cpu_s) * 1e9 if stat else 0
+                used_ns = _ticks_used_s(process.pid, thread) * 1e9
                 thread.moved = thread.state not in "ZX"
                 thread.cpu_share = thread.runnable_share = round(used_ns / window_ns, 3)
                 continue
